@@ -1,0 +1,1 @@
+"""What the scheduler, the workers and the command line share."""

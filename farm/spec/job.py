@@ -1,0 +1,67 @@
+"""A whole job file."""
+
+from typing import Literal
+
+from farm.spec.gate import GateSpec
+from farm.spec.models import JudgeSpec, Price, PromptSpec, ProposeSpec
+from farm.spec.plugin import PluginSpec
+from farm.spec.sandbox import SandboxSpec
+from farm.spec.search import AcceptSpec, StopSpec
+from farm.spec.section import Section
+
+
+class FixturesSpec(Section):
+    held_in: str | None = None
+    held_out: str | None = None
+    sealed: str | None = None
+    all: str | None = None
+    expected: str | None = None
+    balance: bool = False  # a table's classes count equally
+
+
+class EvaluateSpec(Section):
+    setup: str | None = None
+    build: str | None = None
+    run: str | None = None
+    runner: Literal["prompt", "plugin"] | None = None
+    prompt: PromptSpec | None = None
+    plugin: PluginSpec | None = None
+    verify: str | None = None
+    gate: GateSpec | None = None
+    judge: JudgeSpec | None = None
+    metric: str = "score"
+    pattern: str | None = None
+    direction: Literal["max", "min"] | None = None
+    timeout: float | None = None
+    exclusive: bool | None = None
+
+    @property
+    def maximise(self) -> bool:
+        return self.direction == "max" if self.direction else self.metric != "wall_seconds"
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.metric == "wall_seconds" if self.exclusive is None else self.exclusive
+
+
+class NotifySpec(Section):
+    command: str | None = None
+    webhook: str | None = None
+
+
+class JobSpec(Section):
+    name: str
+    goal: str
+    constraints: str = ""
+    steering: str | None = None  # a prose file in the repo that goes into every brief
+    edit: list[str]
+    repo: str = "."
+    base: str = "HEAD"
+    fixtures: FixturesSpec = FixturesSpec()
+    evaluate: EvaluateSpec
+    propose: ProposeSpec = ProposeSpec()
+    accept: AcceptSpec = AcceptSpec()
+    stop: StopSpec = StopSpec()
+    sandbox: SandboxSpec = SandboxSpec()
+    notify: NotifySpec = NotifySpec()
+    prices: dict[str, Price] = {}

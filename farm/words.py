@@ -1,0 +1,93 @@
+"""The farm's vocabulary, as it is stored and shown."""
+
+from enum import StrEnum
+
+
+class Split(StrEnum):
+    HELD_IN = "held_in"
+    HELD_OUT = "held_out"
+    SEALED = "sealed"
+
+
+class JobState(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    COMPLETE = "complete"
+    BUDGET_EXHAUSTED = "budget-exhausted"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.RUNNING, JobState.PAUSED)
+
+
+class Origin(StrEnum):
+    """Where an experiment came from. Only proposals count against `stop.candidates`."""
+
+    BASELINE = "baseline"
+    PROPOSAL = "proposal"
+    COMBINATION = "combination"
+    PATCH = "patch"
+    FORK = "fork"
+
+
+class Status(StrEnum):
+    """An experiment's stage, or its verdict."""
+
+    PROPOSING = "proposing"
+    SCREENING = "screening"
+    PROVING = "proving"
+    CHECKING = "checking"
+    READY = "ready"
+    LANDING = "landing"
+
+    BASELINE = "baseline"
+    KEEP = "keep"
+    DISCARD = "discard"
+    CRASH = "crash"  # crashes, times out or fails the gate more often than its parent
+    INTERESTING = "interesting"  # a real gain, but under min_delta
+    THOUGHT = "thought"
+    REFUSED = "refused"  # never ran: empty, out of scope, already tried, or the proposer failed
+    ABANDONED = "abandoned"  # undecided when the job ended
+
+    @property
+    def decided(self) -> bool:
+        return self not in UNDECIDED
+
+
+UNDECIDED = frozenset(
+    {Status.PROPOSING, Status.SCREENING, Status.PROVING, Status.CHECKING, Status.READY, Status.LANDING}
+)
+
+
+class Purpose(StrEnum):
+    """Why a piece of work is run."""
+
+    BASELINE = "baseline"
+    PROPOSE = "propose"
+    SCREEN = "screen"
+    PROVE = "prove"
+    HOLD_OUT = "hold-out"
+    LAND = "land"
+    RECHECK = "recheck"  # the best again: for its noise, its drift and fresh traces
+    SEALED = "sealed"
+    LABEL = "label"
+
+
+class Outcome(StrEnum):
+    """How a trial ended. Only the first has a score."""
+
+    SCORED = "scored"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    GATE_FAILED = "gate-failed"
+
+
+class WorkState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    CANCELLED = "cancelled"
+    OVER_BUDGET = "over-budget"
+    FAILED = "failed"  # a FarmError, or outages past the retry limit

@@ -1,0 +1,1 @@
+"""Chooses work, judges candidates and advances the best branch."""

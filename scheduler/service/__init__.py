@@ -1,0 +1,1 @@
+"""Runs the search against the database, the queue and git."""

@@ -1,0 +1,1 @@
+"""Runs proposals and trials, each in an isolated worktree."""
