@@ -1,0 +1,42 @@
+"""Numbers and foreign text, made fit to show."""
+
+import math
+import re
+
+ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal: no escape codes, control characters or direction overrides."""
+    return CONTROLS.sub("", ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def figure(value: float | None, *, signed: bool = False) -> str:
+    """Four significant digits, or all those before the point."""
+    if value is None:
+        return "-"
+    sign = "+" if signed else ""
+    if math.isfinite(value) and 1e4 <= abs(value) < 1e15:
+        return f"{value:{sign}.0f}"
+    return f"{value:{sign}.4g}"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:.4f}" if 0 < usd < 0.01 else f"${usd:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith(("sh", "s")) else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
