@@ -1,0 +1,1 @@
+"""Where a candidate's commands run. A sandbox is one file that implements `base.Sandbox`."""

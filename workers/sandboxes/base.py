@@ -1,0 +1,77 @@
+"""What every sandbox takes and gives."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+HOME = Path("/sandbox/home")
+OUTPUT_BYTES = 2 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    host: Path
+    writable: bool = False
+    at: Path | None = None  # default: at its host path
+
+    @property
+    def target(self) -> Path:
+        return self.at or self.host
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    memory: int  # bytes
+    processes: int  # threads count too
+    cpus: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    script: str  # for `sh -c`
+    folder: Path  # the worktree's folder on the host, which holds tree/, home/, tmp/ and io/
+    workdir: Path  # where the command sees tree/
+    env: Mapping[str, str]
+    timeout: float
+    limits: Limits
+    stdin: bytes = b""
+    mounts: tuple[Mount, ...] = ()
+    toolchain: tuple[Path, ...] = ()  # the host's programs, for a sandbox that has none of its own
+    hidden: tuple[Path, ...] = ()  # stays out of reach even where it lies inside the toolchain
+    network: bool = False
+    image: str | None = None
+    gpus: tuple[str, ...] = ()
+    output_bytes: int = OUTPUT_BYTES  # of each stream; past that, its head and tail are kept
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    exit: int  # 128 plus the signal's number for a command that was killed
+    timed_out: bool
+    stdout: str
+    stderr: str
+    seconds: float
+    exceeded: str = ""  # "memory" or "processes", if that limit ended it
+    raw_stdout: bytes = b""
+
+
+class Sandbox(Protocol):
+    name: str
+    isolates: bool  # has a file system of its own, where the worktree can appear at the repo's path
+    uses_host_programs: bool
+
+    def run(self, command: Command, cancelled: threading.Event) -> Finished:
+        """Run the command, and end all of its processes. Raises Cancelled, or Outage for a fault of the sandbox."""
+
+    def forget(self, folder: Path) -> None:
+        """Let go of whatever is kept warm for a worktree."""
+
+    def close(self) -> None: ...
+
+
+def finished(exit: int, stopped: str, stdout: bytes, stderr: bytes, seconds: float) -> Finished:
+    """`stopped` is the limit that ended the command: "time", "memory", "processes" or none."""
+    out, err = stdout.decode(errors="replace"), stderr.decode(errors="replace")
+    return Finished(exit, stopped == "time", out, err, seconds, "" if stopped == "time" else stopped, stdout)

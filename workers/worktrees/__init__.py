@@ -1,0 +1,1 @@
+"""Folders that hold a commit, are reused, and are reset by undoing only what changed."""
