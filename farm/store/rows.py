@@ -1,0 +1,124 @@
+"""Stored rows as people read them. They stand apart from the tables, whose import would double the time of `status`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from farm.evidence import Evidence, Gain, Score, Scoreboard, Standing, Weakness
+from farm.words import JobState, Origin, Outcome, Purpose, Split, Status
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class JobRow:
+    id: int
+    name: str
+    repo: str
+    spec: Json
+    state: JobState
+    reason: str
+    waiting: str
+    farm: str
+    base_commit: str
+    root_commit: str
+    best_commit: str
+    branch_commit: str
+    published_commit: str
+    branch_note: str
+    scores: Scoreboard
+    spent_usd: float
+    parent_id: int | None
+    forked_from: int | None
+    source_id: int | None
+    lease_until: float
+    run_seconds: float
+    created_at: float
+    ended_at: float | None
+
+    @property
+    def metric(self) -> str:
+        return str(self.spec["evaluate"]["metric"])
+
+
+@dataclass(frozen=True, slots=True)
+class ExperimentRow:
+    number: int
+    origin: Origin
+    status: Status
+    parent: int | None
+    commit: str | None
+    branch_commit: str | None
+    weakness: str | None
+    strategy: str
+    description: str
+    hypothesis: str
+    insight: str
+    reason: str
+    files: list[str]
+    evidence: Evidence
+    cost_usd: float
+    created_at: float
+    decided_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class FixtureRow:
+    id: int
+    split: Split
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class TrialRow:
+    id: int
+    experiment: int | None
+    purpose: Purpose
+    commit: str
+    fixture_id: int
+    seed: int
+    outcome: Outcome
+    score: float | None
+    metrics: dict[str, float]
+    failures: list[Json]
+    seconds: float
+    cost_usd: float
+    host: str
+    finished_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class TraceRow(TrialRow):
+    feedback: str
+    stdout: str
+    stderr: str
+    events: list[Json]
+
+
+@dataclass(frozen=True, slots=True)
+class RequestRow:
+    kind: str
+    text: str
+    experiment: int | None
+    taken_by: int | None
+
+
+def _gain(stored: Json | None) -> Gain | None:
+    return Gain(**stored) if stored else None
+
+
+def _standing(stored: Json | None) -> Standing | None:
+    if not stored:
+        return None
+    return Standing(Score(**stored["held_in"]), Score(**stored["held_out"]) if stored["held_out"] else None)
+
+
+def load_evidence(stored: Json) -> Evidence:
+    gains = {split: _gain(stored.get(split)) for split in ("held_in", "held_out")}
+    return Evidence(**stored | gains | {"standing": _standing(stored.get("standing"))})
+
+
+def load_scoreboard(stored: Json) -> Scoreboard:
+    nested: Json = {side: _standing(stored.get(side)) for side in ("baseline", "best")}
+    nested["sealed"] = _gain(stored.get("sealed"))
+    nested["weaknesses"] = [Weakness(**w | {"fixtures": tuple(w["fixtures"])}) for w in stored.get("weaknesses", [])]
+    return Scoreboard(**stored | nested)

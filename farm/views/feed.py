@@ -1,0 +1,67 @@
+"""A job's verdicts as they come, each as one status line."""
+
+from bisect import bisect, insort
+
+from sqlalchemy import Connection
+
+from farm.store import reading
+from farm.store.rows import ExperimentRow, JobRow
+from farm.views.text import figure, one_line
+from farm.views.wording import failed_gate, score_of
+from farm.words import Origin, Status
+
+NOT_KEPT = {Status.DISCARD, Status.CRASH, Status.INTERESTING, Status.REFUSED}
+
+
+def in_order_of_verdict(entries: list[ExperimentRow]) -> list[ExperimentRow]:
+    decided = (entry for entry in entries if entry.status.decided)
+    return sorted(decided, key=lambda entry: (entry.origin is not Origin.BASELINE, entry.decided_at or 0, entry.number))
+
+
+class Feed:
+    """Follows one job. A poll reads only the experiments that it has not yet given."""
+
+    def __init__(self) -> None:
+        self.pending: list[ExperimentRow] = []
+        self._start = 0  # all numbers below it have been given
+        self._given: set[int] = set()
+        self._discards: list[int] = []
+        self._streak_from = 0
+        self._keeps = 0
+        self._best: float | None = None
+
+    def poll(self, conn: Connection, job: JobRow) -> list[tuple[ExperimentRow, str]]:
+        """The newly decided experiments, each with its line."""
+        entries = reading.experiments(conn, job.id, self._start, self._given)
+        self.pending = [entry for entry in entries if not entry.status.decided]
+        if job.scores.baseline is None and not job.state.ended:
+            entries = [entry for entry in entries if entry.origin is not Origin.BASELINE]
+        fresh = in_order_of_verdict(entries)
+        self._given.update(entry.number for entry in fresh)
+        while self._start in self._given:
+            self._given.remove(self._start)
+            self._start += 1
+        return [(entry, self._line(job, entry)) for entry in fresh]
+
+    def _line(self, job: JobRow, entry: ExperimentRow) -> str:
+        score = score_of(job, entry)
+        if entry.origin is Origin.BASELINE:
+            self._best = score
+        best_before = self._best
+        if entry.status is Status.KEEP:
+            self._keeps += 1
+            self._best = entry.evidence.standing.held_in.mean if entry.evidence.standing else score
+            self._streak_from = max(self._streak_from, entry.number)
+        elif entry.status in NOT_KEPT:
+            insort(self._discards, entry.number)
+        streak = len(self._discards) - bisect(self._discards, self._streak_from)
+        if entry.evidence.plateau:
+            self._streak_from = max(self._streak_from, entry.number)
+        fields = [
+            f"[iter {entry.number}] score: {'FAIL' if failed_gate(entry) else figure(score)} (best: {figure(best_before)})",
+            f"status: {entry.status}",
+            f"keeps: {self._keeps} discards: {len(self._discards)}",
+            f"streak: {streak}/{job.spec['stop']['plateau']} to plateau",
+            one_line(entry.description or entry.reason)[:200],
+        ]
+        return " | ".join(filter(None, fields))
