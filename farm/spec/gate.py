@@ -12,6 +12,7 @@ class GateSpec(Section):
     preset: Literal["arckit"] | None = None
     files: list[str] = []  # gitignore patterns; each must match a written file, and the other checks read the matches
     template: str | None = None  # its second-level headings are required; read from the base commit
+    optional: list[str] = []  # headings of the template that a document may leave out
     headings: list[str] = []
     fields: list[str] = []  # labels in a table's first column or header
     patterns: list[str] = []
@@ -33,6 +34,8 @@ class GateSpec(Section):
             raise ValueError(
                 "this gate checks nothing; set preset, files, template, headings, fields, patterns or command"
             )
+        if self.optional and not self.template:
+            raise ValueError("optional names headings of a template, so set template too")
         return self
 
     @property

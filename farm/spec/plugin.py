@@ -26,7 +26,7 @@ class PluginSpec(Section):
         "Grep",
         "Skill",
         "Agent",
-    ]  # allowed unasked, besides edits to the project
+    ]  # allowed besides edits
     max_turns: int = Field(100, ge=1)
     cli: str = "claude"
     gateway: bool = True
