@@ -7,10 +7,18 @@ on the user's real history.
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, LargeBinary, UniqueConstraint
+from sqlalchemy import BigInteger, Index, LargeBinary, Table, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from farm.store.columns import Document, Prose
+
 Json = dict[str, Any]
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+def table(model: type[SQLModel]) -> Table:
+    """A model's table, for Core statements."""
+    return SQLModel.metadata.tables[model.__name__.lower()]
 
 
 class Budget(SQLModel, table=True):
@@ -18,23 +26,24 @@ class Budget(SQLModel, table=True):
 
     id: int = Field(default=None, primary_key=True)
     cap_usd: float
+    spent_usd: float = 0
 
 
 class Job(SQLModel, table=True):
-    __table_args__ = (UniqueConstraint("repo", "name"),)
+    __table_args__ = (UniqueConstraint("repo", "name"), NEVER_REUSE_IDS)
 
     id: int = Field(default=None, primary_key=True)
     key: str  # random; names the job's folders and caches, as ids repeat between databases
     repo: str  # an absolute path on the submitter's machine, or a URL
     name: str = Field(index=True)
-    spec: Json = Field(sa_type=JSON)
+    spec: Json = Field(sa_type=Document)
     revision: int = 0  # rises when the spec is changed by submitting again
     measure: str  # a digest of all that decides a score
-    steering: str = ""
-    protected: list[str] = Field(default_factory=list, sa_type=JSON)  # paths that no edit may touch
+    steering: str = Field(default="", sa_type=Prose)
+    protected: list[str] = Field(default_factory=list, sa_type=Document)  # paths that no edit may touch
     state: str = Field(index=True)
-    reason: str = ""  # why it ended
-    waiting: str = ""  # why its work does not run
+    reason: str = Field(default="", sa_type=Prose)  # why it ended
+    waiting: str = Field(default="", sa_type=Prose)  # why its work does not run
     priority: int = 0
     farm: str = ""  # the embedded farm that runs it; empty for the long-lived one
     base_commit: str  # real
@@ -42,10 +51,11 @@ class Job(SQLModel, table=True):
     best_commit: str  # visible
     branch_commit: str  # real: where farm/NAME/best belongs
     published_commit: str = ""  # real: where the farm last put that branch
-    branch_note: str = ""  # why the branch was not moved
-    scores: Json = Field(default_factory=dict, sa_type=JSON)  # a Scoreboard
-    search: Json = Field(default_factory=dict, sa_type=JSON)  # the search's own state
-    spent_usd: float = 0
+    branch_note: str = Field(default="", sa_type=Prose)  # why the branch was not moved
+    scores: Json = Field(default_factory=dict, sa_type=Document)  # a Scoreboard
+    search: Json = Field(default_factory=dict, sa_type=Document)  # the search's own state
+    spent_usd: float = 0  # with its forks'
+    reported_usd: float = 0  # the most that its evaluator has said that one trial cost
     budget_id: int | None = Field(default=None, foreign_key="budget.id")
     parent_id: int | None = Field(default=None, foreign_key="job.id")  # set on a fork
     forked_from: int | None = None  # the parent's experiment number
@@ -92,16 +102,16 @@ class Experiment(SQLModel, table=True):
     parent: int | None = None  # the experiment whose code it changed
     commit: str | None = None  # visible
     branch_commit: str | None = None  # real, once kept
-    weakness: str | None = None
-    strategy: str = ""
-    description: str = ""
-    hypothesis: str = ""
-    insight: str = ""
-    reason: str = ""
-    diff: str = ""
-    files: list[str] = Field(default_factory=list, sa_type=JSON)
-    evidence: Json = Field(default_factory=dict, sa_type=JSON)  # an Evidence
-    search: Json = Field(default_factory=dict, sa_type=JSON)  # the search's own state
+    weakness: str | None = Field(default=None, sa_type=Prose)
+    strategy: str = Field(default="", sa_type=Prose)
+    description: str = Field(default="", sa_type=Prose)
+    hypothesis: str = Field(default="", sa_type=Prose)
+    insight: str = Field(default="", sa_type=Prose)
+    reason: str = Field(default="", sa_type=Prose)
+    diff: str = Field(default="", sa_type=Prose)
+    files: list[str] = Field(default_factory=list, sa_type=Document)
+    evidence: Json = Field(default_factory=dict, sa_type=Document)  # an Evidence
+    search: Json = Field(default_factory=dict, sa_type=Document)  # the search's own state
     cost_usd: float = 0
     created_at: float
     decided_at: float | None = None
@@ -110,26 +120,29 @@ class Experiment(SQLModel, table=True):
 class Work(SQLModel, table=True):
     """One order for one slot, and its lease."""
 
-    __table_args__ = (Index("work_unseen", "seen", "state"),)
+    __table_args__ = (Index("work_unseen", "seen", "state"), NEVER_REUSE_IDS)
 
     id: int = Field(default=None, primary_key=True)
     job_id: int = Field(foreign_key="job.id", index=True)
     purpose: str
     experiment: int | None = None
     round: int = 0
-    title: str  # for people: job, experiment and fixture
-    order: Json = Field(sa_type=JSON)
+    title: str = Field(sa_type=Prose)  # for people: job, experiment and fixture
+    order: Json = Field(sa_type=Document)
     state: str
     seen: bool = False  # the scheduler has taken in how it ended
     attempts: int = 0
     not_before: float = 0
     sent_at: float = 0
+    needs: Json | None = Field(default=None, sa_type=Document)  # a Needs, where not every worker will do
+    company: str = "shared"  # a Company
+    gpus: list[str] | None = Field(default=None, sa_type=Document)  # given to it; empty while it waits for some
     lease: str | None = None
-    lease_until: float = 0
+    lease_until: float = Field(default=0, index=True)  # 0 unless it takes up a slot, as cancelled work may still
     worker: str | None = None
     host: str | None = None
-    result: Json | None = Field(default=None, sa_type=JSON)  # a Proposal or Labels; traces go to Trial
-    fault: str = ""
+    result: Json | None = Field(default=None, sa_type=Document)  # a Proposal or Labels; traces go to Trial
+    fault: str = Field(default="", sa_type=Prose)
     started_at: float | None = None
     finished_at: float | None = None
 
@@ -149,16 +162,16 @@ class Trial(SQLModel, table=True):
     seed: int = Field(sa_type=BigInteger)
     outcome: str
     score: float | None = None
-    metrics: Json = Field(sa_type=JSON)
-    failures: list[Json] = Field(sa_type=JSON)
+    metrics: Json = Field(sa_type=Document)
+    failures: list[Json] = Field(sa_type=Document)
     seconds: float
     cost_usd: float
     host: str
     finished_at: float
-    feedback: str
-    stdout: str
-    stderr: str
-    events: list[Json] = Field(sa_type=JSON)
+    feedback: str = Field(sa_type=Prose)
+    stdout: str = Field(sa_type=Prose)
+    stderr: str = Field(sa_type=Prose)
+    events: list[Json] = Field(sa_type=Document)
 
 
 class Request(SQLModel, table=True):
@@ -167,7 +180,7 @@ class Request(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     job_id: int = Field(foreign_key="job.id", index=True)
     kind: str  # "idea", "patch" or "fork"
-    text: str
+    text: str = Field(sa_type=Prose)
     commit: str | None = None  # a patch, as a visible commit
     experiment: int | None = None  # that parked the idea (None: the user did), or to fork from
     taken_by: int | None = None  # the experiment that took it up; for a fork, the child job's id
@@ -176,6 +189,8 @@ class Request(SQLModel, table=True):
 
 class Reservation(SQLModel, table=True):
     """Money set aside for a call in flight."""
+
+    __table_args__ = (NEVER_REUSE_IDS,)
 
     id: int = Field(default=None, primary_key=True)
     job_id: int = Field(foreign_key="job.id", index=True)
@@ -188,8 +203,8 @@ class Worker(SQLModel, table=True):
     farm: str = ""
     host: str
     slots: int
-    labels: list[str] = Field(sa_type=JSON)
+    labels: list[str] = Field(sa_type=Document)
     cpus: float
-    gpus: list[str] = Field(sa_type=JSON)
+    gpus: list[str] = Field(sa_type=Document)
     draining: bool = False
     alive_until: float

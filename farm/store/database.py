@@ -1,0 +1,152 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from sqlite3 import Connection as SqliteConnection
+from sqlite3 import OperationalError as SqliteBusy
+from typing import TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select, text
+from sqlalchemy.engine.interfaces import DBAPIConnection
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from farm.errors import FarmError
+from farm.settings import settings
+from farm.store.schema import bring_up_to_date, is_current
+
+T = TypeVar("T")
+POOL_SIZE = 8
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+"""What a database raises while it is down, full or overloaded. Trying again later is the mend."""
+
+CLOCK = text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS float8)")
+
+
+class Database:
+    """A pool of connections, shared by threads. A block inside a `write` of the same thread joins its transaction."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._sqlite = engine.dialect.name == "sqlite"
+        # SQLite makes a second writer sleep and poll; a lock hands over at once.
+        self._turn: AbstractContextManager[object] = threading.Lock() if self._sqlite else nullcontext()
+        self._thread = threading.local()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        if joined := getattr(self._thread, "writing", None):
+            yield joined
+            return
+        with self.engine.connect() as conn:
+            if self._sqlite:
+                conn.exec_driver_sql("BEGIN")
+            yield conn
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        if joined := getattr(self._thread, "writing", None):
+            yield joined
+            return
+        with self._turn, self.engine.begin() as conn:
+            if self._sqlite:
+                conn.exec_driver_sql("BEGIN IMMEDIATE")
+            self._thread.writing = conn
+            try:
+                yield conn
+            finally:
+                self._thread.writing = None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+@retry(retry=retry_if_exception_type(UNAVAILABLE), stop=stop_after_delay(600), wait=wait_fixed(1), reraise=True)
+def persistently(db: Database, change: Callable[[Connection], T]) -> T:
+    """Makes a change that must not be lost, waiting up to ten minutes for a database that is down."""
+    with db.write() as conn:
+        return change(conn)
+
+
+def now(conn: Connection) -> float:
+    """The database's clock, which all leases go by."""
+    return time.time() if conn.dialect.name == "sqlite" else float(conn.execute(CLOCK).scalar_one())
+
+
+def lock(conn: Connection, name: str) -> None:
+    """Keep other writers who lock this name waiting until the transaction ends. SQLite has one writer anyway."""
+    if conn.dialect.name != "sqlite":
+        conn.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+def open_database(url: str | None = None, *, upgrade: bool = True) -> Database:
+    """Makes the tables where there are none. Older ones are migrated, or refused without `upgrade`."""
+    address = _parse(url or settings().database_url)
+    try:
+        db = Database(_sqlite(address) if address.get_backend_name() == "sqlite" else _postgresql(address))
+        with db.read() as conn:
+            current = is_current(conn)
+        if not current:
+            with db.write() as conn:
+                lock(conn, "schema")
+                bring_up_to_date(conn, upgrade=upgrade)
+    except (exc.DBAPIError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        place = address.database if address.get_backend_name() == "sqlite" else address.render_as_string()
+        raise FarmError(f"Cannot open the database {place}: {cause}. Check FARM_HOME and FARM_DATABASE_URL.") from error
+    return db
+
+
+def _parse(url: str) -> URL:
+    if url.startswith("sqlite:///"):
+        return URL.create("sqlite", database=url.removeprefix("sqlite:///"))  # a path may hold ? or %
+    try:
+        address = make_url(url)
+        if address.get_backend_name() in ("postgres", "postgresql"):
+            return address.set(drivername="postgresql+psycopg")
+    except (exc.ArgumentError, ValueError):
+        pass
+    raise FarmError("FARM_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH.")
+
+
+def _sqlite(address: URL) -> Engine:
+    Path(address.database or "").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    options = {"timeout": 30, "isolation_level": None, "check_same_thread": False}
+    engine = create_engine(address, connect_args=options, pool_size=POOL_SIZE, max_overflow=-1, pool_use_lifo=True)
+    event.listen(engine, "connect", _prepare_sqlite)
+    return engine
+
+
+# Turning WAL on does not wait for other connections, as statements do.
+@retry(retry=retry_if_exception_type(SqliteBusy), stop=stop_after_delay(3), wait=wait_fixed(0.02), reraise=True)
+def _prepare_sqlite(connection: SqliteConnection, _record: object) -> None:
+    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+
+
+def _postgresql(address: URL) -> Engine:
+    # Without these limits a peer that is cut off or frozen would hold its connection, and its locks, for hours.
+    options = {
+        "connect_timeout": 5,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+        "keepalives_count": 3,
+        "tcp_user_timeout": 10_000,
+    }
+    engine = create_engine(
+        address,
+        connect_args={key: value for key, value in options.items() if key not in address.query},
+        pool_size=POOL_SIZE,
+        max_overflow=0,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+    )
+    event.listen(engine, "connect", _prepare_postgresql)
+    return engine
+
+
+def _prepare_postgresql(connection: DBAPIConnection, _record: object) -> None:
+    connection.cursor().execute("SET idle_in_transaction_session_timeout = '20s'")
+    connection.commit()

@@ -1,0 +1,112 @@
+"""Jobs, their fixtures, and the leases by which one scheduler owns each."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from sqlalchemy import Connection, bindparam, func, or_, select
+
+from farm.errors import FarmError
+from farm.settings import settings
+from farm.spec.job import JobSpec
+from farm.store.database import now
+from farm.store.tables import Fixture, Job, table
+from farm.words import JobState
+
+JOB, FIXTURE = table(Job), table(Fixture)
+ONE_JOB = select(JOB).where(JOB.c.id == bindparam("id"))
+ONE_FIXTURE = select(FIXTURE).where(FIXTURE.c.id == bindparam("id"))
+
+
+def get_job(conn: Connection, job_id: int) -> Job:
+    row = conn.execute(ONE_JOB, {"id": job_id}).mappings().first()
+    if row is None:
+        raise FarmError(f"Job {job_id} has been deleted.")
+    return Job(**row)
+
+
+def job_in(conn: Connection, repo: str, name: str) -> Job | None:
+    row = conn.execute(select(JOB).where(JOB.c.repo == repo, JOB.c.name == name)).mappings().first()
+    return Job(**row) if row else None
+
+
+def find_job(conn: Connection, name: str) -> Job:
+    """By name, or by `NAME@ID`. Of jobs that share a name, the one whose repo holds the current directory."""
+    found = conn.execute(select(JOB.c.id, JOB.c.repo).where(JOB.c.name == name)).all()
+    stem, _, number = name.rpartition("@")
+    if not found and stem:
+        namesakes = conn.execute(select(JOB.c.id, JOB.c.repo).where(JOB.c.name == stem))
+        found = [row for row in namesakes if str(row.id) == number]
+    if not found:
+        from difflib import get_close_matches
+
+        close = get_close_matches(name, conn.scalars(select(JOB.c.name)).all(), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`farm status` lists the jobs."
+        raise FarmError(f"There is no job called {name}. {hint}")
+    if len(found) > 1:
+        here = [row for row in found if Path(os.curdir).resolve().is_relative_to(row.repo)]
+        if not here:
+            choices = ", ".join(f"{name}@{row.id} ({row.repo})" for row in found)
+            raise FarmError(f"{len(found)} jobs are called {name}. Run this in the job's repo, or name one: {choices}.")
+        found = [max(here, key=lambda row: len(row.repo))]
+    return get_job(conn, found[0].id)
+
+
+def load_spec(job: Job) -> JobSpec:
+    return JobSpec.model_validate(job.spec)
+
+
+def get_fixture(conn: Connection, fixture_id: int) -> Fixture:
+    return Fixture(**conn.execute(ONE_FIXTURE, {"id": fixture_id}).mappings().one())
+
+
+def family(conn: Connection, job_id: int) -> list[int]:
+    """A job and its forks, parents first."""
+    ids = [job_id]
+    for parent in ids:
+        ids += conn.scalars(select(JOB.c.id).where(JOB.c.parent_id == parent)).all()
+    return ids
+
+
+def update_job(conn: Connection, job_id: int, **values: object) -> None:
+    conn.execute(JOB.update().where(JOB.c.id == job_id).values(values))
+
+
+def set_state(conn: Connection, job_id: int, state: JobState, reason: str = "") -> None:
+    """Workers start only a running job's work, and break off that of a job that has ended."""
+    update_job(conn, job_id, state=state, reason=reason, waiting="", ended_at=now(conn) if state.ended else None)
+
+
+def check_room(conn: Connection) -> None:
+    """Refuses one more job where the farm has as many unfinished ones as it may."""
+    limit = settings().max_jobs
+    unfinished = select(func.count()).where(JOB.c.state.in_([JobState.RUNNING, JobState.PAUSED]))
+    if conn.execute(unfinished).scalar_one() >= limit:
+        raise FarmError(f"The farm has {limit} unfinished jobs, its limit. Cancel some, or raise FARM_MAX_JOBS.")
+
+
+def is_driven(conn: Connection, job: Job) -> bool:
+    """Whether a live scheduler owns the job."""
+    return job.owner is not None and job.lease_until > now(conn)
+
+
+def lease_jobs(conn: Connection, farm: str, owner: str, seconds: float) -> list[int]:
+    """Renews the owner's leases, takes the farm's running jobs that have no live owner, and gives all that it holds."""
+    moment = now(conn)
+    free = (JOB.c.state == JobState.RUNNING) & (JOB.c.lease_until < moment)
+    takeable = select(JOB.c.id).where(JOB.c.farm == farm, or_(JOB.c.owner == owner, free))
+    locked = takeable.with_for_update(key_share=True, skip_locked=True)
+    conn.execute(JOB.update().where(JOB.c.id.in_(locked)).values(owner=owner, lease_until=moment + seconds))
+    return list(conn.scalars(select(JOB.c.id).where(JOB.c.farm == farm, JOB.c.owner == owner).order_by(JOB.c.id)))
+
+
+def holds(conn: Connection, job_id: int, owner: str) -> bool:
+    """Whether the job is still the owner's. If so, it stays so until the transaction ends."""
+    mine = select(JOB.c.id).where(JOB.c.id == job_id, JOB.c.owner == owner).with_for_update(key_share=True)
+    return conn.scalar(mine) is not None
+
+
+def release_jobs(conn: Connection, owner: str, job_ids: Collection[int] | None = None) -> None:
+    """Gives up some of the owner's jobs, or all."""
+    release = JOB.update().where(JOB.c.owner == owner).values(owner=None, lease_until=0)
+    conn.execute(release if job_ids is None else release.where(JOB.c.id.in_(job_ids)))

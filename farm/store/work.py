@@ -1,0 +1,179 @@
+"""Work as the scheduler sees it: added, sent, cancelled, and taken in once it has ended."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, false, func, select
+
+from farm.messages import Order
+from farm.spec.job import JobSpec
+from farm.store.database import now
+from farm.store.fleet import Company, Needs
+from farm.store.jobs import JOB
+from farm.store.spend import RESERVATION
+from farm.store.tables import Json, Work, Worker, table
+from farm.words import JobState, Purpose, WorkState
+
+WORK = table(Work)
+REVOKED = "revoked in Flower"
+LOST_AFTER = 5  # seconds for which sent work may stay unclaimed beside an idle slot
+FREED = {"lease": None, "lease_until": 0}
+NOT_SEEN = WORK.c.seen == false()
+OPEN = NOT_SEEN & ((WORK.c.state == WorkState.QUEUED) | (WORK.c.state == WorkState.RUNNING))
+ENDS = [WorkState.DONE, WorkState.CANCELLED, WorkState.OVER_BUDGET, WorkState.FAILED]
+
+ADD = WORK.insert().returning(WORK.c.id)
+MARK_SEEN = WORK.update().where(WORK.c.id == bindparam("work_id")).values(seen=True)
+MARK_SENT = WORK.update().where(WORK.c.id == bindparam("work_id")).values(sent_at=bindparam("moment"))
+DUE = (
+    select(WORK.c.id, WORK.c.title, WORK.c.needs, WORK.c.company, WORK.c.sent_at)
+    .join(JOB)
+    .where(NOT_SEEN, WORK.c.state == WorkState.QUEUED, WORK.c.not_before <= bindparam("moment"))
+    .where(WORK.c.sent_at < bindparam("stale"), JOB.c.farm == bindparam("farm"), JOB.c.state == JobState.RUNNING)
+    .order_by(WORK.c.id)
+)
+
+
+class Ended(NamedTuple):
+    id: int
+    job_id: int
+    state: str
+    fault: str
+    result: Json | None
+
+
+UNSEEN = (
+    select(*(WORK.c[name] for name in Ended._fields))
+    .where(NOT_SEEN, WORK.c.state.in_(ENDS))
+    .order_by(WORK.c.finished_at, WORK.c.id)
+)
+
+
+class Ticket(NamedTuple):
+    """What is sent to the queue."""
+
+    id: int
+    title: str
+    worker: str | None = None  # None: whichever is free first
+
+
+def add(
+    conn: Connection,
+    job_id: int,
+    spec: JobSpec,
+    order: Order,
+    *,
+    purpose: Purpose,
+    title: str,
+    experiment: int | None = None,
+    round: int = 0,
+) -> int:
+    needs, company = Needs.of(spec), Company.QUIET
+    if order.kind == "trial":
+        company = Company.ALONE if spec.evaluate.runs_alone else Company.SHARED
+    elif order.kind == "proposal" and spec.propose.command:
+        company = Company.SHARED
+    row = {
+        "job_id": job_id,
+        "purpose": purpose,
+        "experiment": experiment,
+        "round": round,
+        "title": title,
+        "order": order.model_dump(mode="json"),
+        "state": WorkState.QUEUED,
+        "needs": needs._asdict() if any(needs) else None,
+        "company": company,
+        "gpus": [] if needs.gpus and order.kind == "trial" else None,
+    }
+    return int(conn.execute(ADD, row).scalar_one())
+
+
+def cancel(conn: Connection, work_ids: Collection[int]) -> None:
+    """Work that has already ended keeps its result, and still comes from `unseen`."""
+    if work_ids:
+        _cancel(conn, WORK.c.id.in_(work_ids), seen=True)
+
+
+def cancel_job(conn: Connection, job_id: int) -> None:
+    _cancel(conn, WORK.c.job_id == job_id, seen=True)
+
+
+def revoke(conn: Connection, work_ids: Collection[int]) -> None:
+    """Cancels at a user's wish, so the scheduler has yet to hear of it."""
+    _cancel(conn, WORK.c.id.in_(work_ids), fault=REVOKED)
+
+
+def _cancel(conn: Connection, which: ColumnElement[bool], **values: object) -> None:
+    conn.execute(WORK.update().where(OPEN, which).values(state=WorkState.CANCELLED, finished_at=now(conn), **values))
+
+
+def unseen(conn: Connection, job_ids: Collection[int]) -> list[Ended]:
+    """These jobs' work that has ended and is not yet marked as seen, oldest first."""
+    # Filtered here, or the planner may walk all of a job's past work instead of the few unseen rows.
+    return [Ended(*row) for row in conn.execute(UNSEEN) if row.job_id in job_ids]
+
+
+def mark_seen(conn: Connection, work_ids: Collection[int]) -> None:
+    if work_ids:
+        conn.execute(MARK_SEEN, [{"work_id": work_id} for work_id in work_ids])
+
+
+def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticket]:
+    """Work to send now, which is marked as sent: new work, retries that are due, and work whose message was lost."""
+    moment = now(conn)
+    due = conn.execute(DUE, {"farm": farm, "moment": moment, "stale": moment - LOST_AFTER}).all()
+    special = any(row.sent_at or row.needs or row.company == Company.ALONE for row in due)
+    busy = _busy_slots(conn, moment) if special else Counter()
+    tickets = []
+    for row in due:
+        needs = Needs(**row.needs or {})
+        able = [each for each in workers if needs.met_by(each) and (not row.sent_at or busy[each.name] < each.slots)]
+        if able:
+            chosen = min(able, key=lambda each: busy[each.name] / each.slots)
+            busy[chosen.name] += 1
+            tickets.append(
+                Ticket(row.id, row.title, chosen.name if row.needs or row.company == Company.ALONE else None)
+            )
+    if tickets:
+        conn.execute(MARK_SENT, [{"work_id": ticket.id, "moment": moment} for ticket in tickets])
+    return tickets
+
+
+def _busy_slots(conn: Connection, moment: float) -> Counter[str]:
+    leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > moment).group_by(WORK.c.worker)
+    return Counter({name: count for name, count in conn.execute(leased)})
+
+
+def expire(conn: Connection, attempts: int) -> None:
+    """Hands out again the work of workers that have gone silent, and fails what has lost `attempts` of them."""
+    moment = now(conn)
+    lapsed = (WORK.c.lease_until > 0) & (WORK.c.lease_until < moment)
+    if conn.scalar(select(WORK.c.id).where(lapsed).limit(1)) is None:
+        return
+    lost = WORK.update().where(lapsed, WORK.c.state == WorkState.RUNNING)
+    conn.execute(lost.values(attempts=WORK.c.attempts + 1, fault="its worker stopped answering"))
+    conn.execute(lost.where(WORK.c.attempts >= attempts).values(state=WorkState.FAILED, finished_at=moment))
+    take_back(conn, lapsed)
+
+
+def take_back(conn: Connection, which: ColumnElement[bool]) -> None:
+    """Ends leases, so that their results are ignored, their money is freed, and unfinished work is queued again."""
+    leased = which & (WORK.c.lease_until > 0)
+    conn.execute(RESERVATION.delete().where(RESERVATION.c.work_id.in_(select(WORK.c.id).where(leased))))
+    running = WORK.update().where(leased, WORK.c.state == WorkState.RUNNING)
+    conn.execute(running.values(state=WorkState.QUEUED, sent_at=0, **FREED))
+    conn.execute(WORK.update().where(leased).values(FREED))
+
+
+def take_over(conn: Connection, job_ids: Collection[int]) -> None:
+    """Frees jobs whose farm is known to be gone, without waiting for its leases to run out."""
+    conn.execute(JOB.update().where(JOB.c.id.in_(job_ids)).values(owner=None, lease_until=0))
+    take_back(conn, WORK.c.job_id.in_(job_ids))
+    conn.execute(WORK.update().where(OPEN, WORK.c.job_id.in_(job_ids)).values(sent_at=0, not_before=0, attempts=0))
+
+
+def outages(conn: Connection) -> dict[int, str]:
+    """For Job.waiting: by job, the fault for which some of its work is being tried again."""
+    retried = select(WORK.c.job_id, WORK.c.fault).where(OPEN, WORK.c.attempts > 0).order_by(WORK.c.attempts)
+    return {job_id: f"trying again after: {fault}" for job_id, fault in conn.execute(retried)}
