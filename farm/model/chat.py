@@ -1,0 +1,133 @@
+"""One turn of a conversation with a model."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from farm.errors import FarmError, Outage
+from farm.model.bill import Request
+from farm.model.caller import Caller
+from farm.model.roles import model_of
+from farm.model.service import connect
+from farm.spec.models import CallSpec
+
+Json = dict[str, Any]
+
+TRIES_FOR_A_WHOLE_STREAM = 3
+MOST_BRACES = 200  # places in a reply at which JSON is looked for
+WHOLE = ("end_turn", "tool_use", "stop_sequence")
+UNFINISHED = {
+    None: "the reply broke off before its end",
+    "max_tokens": "the reply was cut off at max_tokens",
+    "refusal": "the model refused",
+    "model_context_window_exceeded": "the conversation outgrew the model's context",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str  # empty for a call that was written as text
+    name: str
+    input: object
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    stop_reason: str | None
+    content: list[Json] = field(default_factory=list)  # to be passed back unchanged, thinking included
+    model: str = ""
+    usage: Json = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
+    @property
+    def flaw(self) -> str | None:
+        """Why nothing in this reply may be used."""
+        if self.stop_reason not in WHOLE:
+            return UNFINISHED.get(self.stop_reason, f"the reply ended with {self.stop_reason}")
+        if not self.text.strip() and not any(block["type"] == "tool_use" for block in self.content):
+            return "the reply was empty, or held nothing but thinking"
+        return None
+
+    def calls(self, names: Sequence[str]) -> list[ToolCall]:
+        """Small models often write their calls as JSON in the text."""
+        made = [ToolCall(b["id"], b["name"], b["input"]) for b in self.content if b["type"] == "tool_use"]
+        return made or [
+            ToolCall("", written["name"], written.get("arguments", written.get("input", written.get("parameters"))))
+            for written in self.json_objects()
+            if written.get("name") in names
+        ]
+
+    def json_objects(self) -> list[Json]:
+        text, found, end = self.text, [], 0
+        for opening in list(re.finditer(r'\{\s*"', text))[:MOST_BRACES]:
+            if opening.start() >= end:
+                with suppress(ValueError, RecursionError):
+                    value, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
+                    found.append(value)
+        return found
+
+
+def tool(name: str, arguments: type[BaseModel]) -> Json:
+    """A tool's definition, from the class that validates its arguments."""
+    schema = arguments.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def plain(node: Any) -> Any:
+        # Local servers follow no references, and titles only cost tokens.
+        if isinstance(node, list):
+            return [plain(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return plain(definitions[node["$ref"].rpartition("/")[2]])
+        return {key: plain(value) for key, value in node.items() if not (key == "title" and isinstance(value, str))}
+
+    return {"name": name, "description": schema.pop("description"), "input_schema": plain(schema)}
+
+
+def mistakes(error: ValidationError) -> str:
+    """What a model did wrong, in words that it can act on."""
+    return "; ".join(f"{'.'.join(map(str, item['loc'])) or 'input'}: {item['msg']}" for item in error.errors()[:8])
+
+
+def ask(caller: Caller, part: CallSpec, request: Request, fallbacks: Sequence[str] = ()) -> Reply:
+    """`request` holds the system prompt, tools and messages. The reply may have a flaw; its cost is counted."""
+    settings: Json = {"max_tokens": part.max_tokens}
+    if part.effort:
+        settings["output_config"] = {"effort": part.effort}
+    models = [model_of(caller.spec, part), *fallbacks]
+    for _ in range(TRIES_FOR_A_WHOLE_STREAM):
+        reply = caller.persist(models, lambda model: _stream(caller, {"model": model, **settings, **request}))
+        if reply.stop_reason is not None:
+            break
+    return reply
+
+
+def _stream(caller: Caller, request: Request) -> Reply:
+    client, begun = connect(), False
+    with caller.paying(request) as see, client.messages.stream(**request) as stream:
+        if "event-stream" not in stream.response.headers.get("content-type", ""):
+            raise FarmError("The server at ANTHROPIC_BASE_URL does not answer with the Messages API's event stream.")
+        try:
+            for event in stream:
+                begun = True
+                if event.type in ("message_start", "content_block_delta", "message_delta"):
+                    see(event.to_dict(warnings=False))
+        except (ValueError, RuntimeError, IndexError) as error:  # how the SDK reports garbled events
+            raise Outage(f"The model service sent a garbled stream: {str(error)[:200]}") from None
+        if not begun:
+            return Reply(None)
+        message = stream.current_message_snapshot
+    content = [block.to_dict(exclude_none=True, warnings=False) for block in message.content]
+    usage = message.usage.to_dict(exclude_none=True, warnings=False) if message.usage else {}
+    # The API refuses a blank text block when it is passed back.
+    kept = [block for block in content if block["type"] != "text" or str(block["text"]).strip()]
+    return Reply(message.stop_reason, kept, request["model"], usage)

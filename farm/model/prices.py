@@ -1,0 +1,69 @@
+"""What a call costs: by the job's [prices], else by the list in `genai-prices`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import AliasPath, BaseModel, Field, model_validator
+
+from farm.errors import FarmError
+from farm.spec.models import Price
+
+
+class NoPrice(FarmError):
+    def __init__(self, model: str) -> None:
+        super().__init__(
+            f'No price is known for the model "{model}", so spending could not be capped. Check its name, or give '
+            f'its dollars per million tokens under [prices]: "{model}" = {{ input = 0, output = 0 }}'
+        )
+
+
+class Usage(BaseModel):
+    """The Messages API's account of one call. All input is `input_tokens` plus both cache counts."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_creation_1h: int = Field(0, validation_alias=AliasPath("cache_creation", "ephemeral_1h_input_tokens"))
+    web_searches: int = Field(0, validation_alias=AliasPath("server_tool_use", "web_search_requests"))
+    speed: str = "standard"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nulls_are_absent(cls, reported: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in reported.items() if value is not None}
+
+    def updated(self, reported: Mapping[str, Any]) -> Self:
+        """A stream reports totals so far, and leaves out those that have not changed."""
+        return self.model_copy(update=Usage.model_validate(reported).model_dump(exclude_unset=True))
+
+
+def cost(model: str, usage: Usage, prices: Mapping[str, Price]) -> float:
+    price = prices.get(model)
+    if price is None:
+        return _listed_cost(model, usage)
+    return (
+        usage.input_tokens * price.input
+        + usage.output_tokens * price.output
+        + usage.cache_read_input_tokens * (price.input if price.cache_read is None else price.cache_read)
+        + usage.cache_creation_input_tokens * (price.input if price.cache_write is None else price.cache_write)
+    ) / 1e6
+
+
+def _listed_cost(model: str, usage: Usage) -> float:
+    import genai_prices
+
+    written = usage.cache_creation_input_tokens
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens + usage.cache_read_input_tokens + written,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_input_tokens,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=min(usage.cache_creation_1h, written),
+        web_searches=usage.web_searches,
+    )
+    variant = {"speed": usage.speed}
+    try:
+        return float(genai_prices.calc_price(tokens, model, provider_id="anthropic", price_context=variant).total_price)
+    except LookupError:
+        raise NoPrice(model) from None

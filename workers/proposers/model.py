@@ -1,0 +1,165 @@
+"""The model proposer: a tool loop over the parent's files."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from pydantic import ValidationError
+
+from farm.messages import Proposal, ProposalOrder
+from farm.model.cache import text_block
+from farm.model.caller import Caller
+from farm.model.chat import Json, ToolCall, ask, mistakes, tool
+from farm.model.service import Rejected
+from farm.scope import path_refusal
+from workers.context import Context
+from workers.prompts import render
+from workers.proposers import Draft
+from workers.proposers.editor import Editor, Mistake
+from workers.proposers.tools import TOOLS, Create, Delete, Finish, Read, Replace, Search
+
+SHOWN_BYTES = 60_000  # of editable files, put into the first turn
+MOST_NAMES = 200
+FRUITLESS_TURNS = 3  # in a row
+
+
+class GaveUp(Exception):
+    """Why there is no candidate."""
+
+
+def propose(context: Context, order: ProposalOrder) -> Draft:
+    mirror = context.bench.mirror(context.job)
+    mirror.ensure(order.parent)
+    editor = Editor(mirror.path, order.parent, partial(path_refusal, context.spec, context.job.protected))
+    caller = Caller(context)
+    try:
+        finish = _converse(caller, order, Desk(editor))
+    except GaveUp as why:
+        return Draft(Proposal(refusal=str(why), cost_usd=caller.cost_usd))
+    insights = {insight.experiment: insight.lesson for insight in finish.insights}
+    said = Proposal(**finish.model_dump(exclude={"insights"}), insights=insights, cost_usd=caller.cost_usd)
+    return Draft(said, editor.tree)
+
+
+def _converse(caller: Caller, order: ProposalOrder, desk: "Desk") -> Finish:
+    settings = caller.spec.propose
+    # From the most lasting part to the least, so that each call finds the longest prefix in the cache.
+    opening = [text_block(_files(desk.editor), "5m"), text_block(order.current.strip() or "Make one change.")]
+    messages: list[Json] = [{"role": "user", "content": opening}]
+    request = {
+        "tools": [tool(name, arguments) for name, arguments in TOOLS.items()],
+        "system": [text_block(render("propose", standing=order.standing), "1h")],
+        "messages": messages,
+        "cache_control": {"type": "ephemeral"},
+    }
+    for left in reversed(range(settings.turns)):
+        try:
+            reply = ask(caller, settings, request, settings.fallbacks)
+        except Rejected as rejected:
+            if not rejected.too_long:
+                raise
+            raise GaveUp(f"the conversation is too long for the model: {rejected.reason}") from None
+        if reply.flaw:
+            raise GaveUp(reply.flaw)
+        calls = reply.calls(list(TOOLS))
+        answer = desk.serve(calls) if calls else desk.hear(reply.text)
+        if isinstance(answer, Finish):
+            return answer
+        if left == 1:
+            answer.append(text_block("Your next reply is the last: call `finish` in it."))
+        messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": answer}]
+    raise GaveUp(f"the model did not finish in {settings.turns} turns")
+
+
+def _files(editor: Editor) -> str:
+    # Showing a part of a large scope would draw the model's attention to an arbitrary part.
+    small = len(editor.editable) <= MOST_NAMES and sum(entry.size for entry in editor.editable) <= SHOWN_BYTES
+    shown = editor.texts(editor.editable) if small else {}
+    unshown = [entry.path for entry in editor.editable if entry.path not in shown]
+    return render("propose_files", shown=shown, unshown=unshown, most_names=MOST_NAMES)
+
+
+class Desk:
+    """Serves a model's replies. The answer to each is the next turn's content, or the proposal's end."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        self._edited = False
+        self._failed_edit = ""  # until it is mended, what has been applied may be half of a change
+        self._fruitless = 0
+
+    def hear(self, text: str) -> list[Json] | Finish:
+        if self._edited and not self._failed_edit:
+            return Finish(description=text.strip().splitlines()[0])
+        self._note_failure(self._failed_edit or "the model answered in prose, and edited nothing")
+        return [text_block("Nothing has changed. Call `replace` or `create` to edit a file, then `finish`.")]
+
+    def serve(self, calls: Sequence[ToolCall]) -> list[Json] | Finish:
+        results: dict[int, str | Mistake] = {}
+        finishes: dict[int, Finish] = {}
+        for index, call in enumerate(calls):
+            try:
+                result = self._use(call)
+            except Mistake as mistake:
+                results[index] = mistake
+            else:
+                results[index] = result if isinstance(result, str) else ""
+                finishes |= {index: result} if isinstance(result, Finish) else {}
+        self._settle_edits(calls, results)
+        for index, finish in finishes.items():
+            if self._failed_edit:
+                results[index] = Mistake("Not finished: your last edit failed. Make it again, rightly.")
+            elif not self._edited and not finish.thought:
+                results[index] = Mistake("Not finished: you have edited nothing. Edit a file, or give a `thought`.")
+            else:
+                return finish
+        if failures := [result for result in results.values() if isinstance(result, Mistake)]:
+            self._note_failure(self._failed_edit or str(failures[0]))
+        else:
+            self._fruitless = 0
+        return [_answer(call, results[index]) for index, call in enumerate(calls)]
+
+    def _settle_edits(self, calls: Sequence[ToolCall], results: dict[int, str | Mistake]) -> None:
+        edits = [index for index, call in enumerate(calls) if call.name not in ("read", "search", "finish")]
+        failed = [index for index in edits if isinstance(results[index], Mistake)]
+        if failed:
+            self.editor.abandon()
+            self._failed_edit = f"an edit failed: {results[failed[0]]}"
+            for index in set(edits) - set(failed):
+                results[index] = Mistake("Not applied, as another edit of the same reply failed. Send them all again.")
+        elif edits:
+            self.editor.apply()
+            self._edited, self._failed_edit = True, ""
+
+    def _use(self, call: ToolCall) -> str | Finish:
+        if call.name not in TOOLS:
+            raise Mistake(f"There is no tool {call.name}. There are: {', '.join(TOOLS)}.")
+        try:
+            arguments = TOOLS[call.name].model_validate(call.input)
+        except ValidationError as error:
+            raise Mistake(f"Wrong arguments for {call.name}: {mistakes(error)}") from None
+        match arguments:
+            case Read():
+                return self.editor.read(arguments.path, arguments.line)
+            case Search():
+                return self.editor.search(arguments.pattern, arguments.path)
+            case Replace():
+                self.editor.replace(arguments.path, arguments.old, arguments.new)
+            case Create():
+                self.editor.create(arguments.path, arguments.content)
+            case Delete():
+                self.editor.delete(arguments.path)
+            case Finish():
+                return arguments
+        return "Done. When the change is complete, call `finish`."
+
+    def _note_failure(self, why: str) -> None:
+        self._fruitless += 1
+        if self._fruitless == FRUITLESS_TURNS:
+            raise GaveUp(why)
+
+
+def _answer(call: ToolCall, result: str | Mistake) -> Json:
+    if not call.id:
+        return text_block(f"{call.name}: {result}")
+    failed = isinstance(result, Mistake)
+    return {"type": "tool_result", "tool_use_id": call.id, "content": str(result), "is_error": failed}

@@ -1,0 +1,70 @@
+"""The model proposer's tools. A class's docstring is its description for the model."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+
+RepoPath = Annotated[str, AfterValidator(lambda path: path.removeprefix("./"))]
+
+
+class Read(BaseModel):
+    """Show a file, or list a folder."""
+
+    path: RepoPath
+    line: int = Field(1, ge=1)
+
+
+class Search(BaseModel):
+    """Find the lines that match an extended regular expression, in all files or under a path."""
+
+    pattern: str
+    path: RepoPath = ""
+
+
+class Replace(BaseModel):
+    """Replace text that occurs exactly once in a file."""
+
+    path: RepoPath
+    old: str
+    new: str
+
+
+class Create(BaseModel):
+    """Write a whole file, new or not."""
+
+    path: RepoPath
+    content: str
+
+
+class Delete(BaseModel):
+    """Delete a file."""
+
+    path: RepoPath
+
+
+class Insight(BaseModel):
+    experiment: int
+    lesson: str
+
+
+class Finish(BaseModel):
+    """End the proposal."""
+
+    description: str = Field("", description="The change, as one imperative line.")
+    hypothesis: str = Field("", description="Why it should help.")
+    thought: str = Field("", description="Instead of a change: reasoning worth keeping, which costs no trial.")
+    ideas: list[str] = Field([], description="Other changes worth trying later.")
+    insights: list[Insight] = Field([], description="What the results of earlier experiments teach.")
+
+    @field_validator("ideas", "insights", mode="wrap")
+    @classmethod
+    def _optional(cls, notes: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """A malformed note is not worth another turn."""
+        with suppress(ValidationError):
+            return validate(notes if isinstance(notes, list) else [notes])
+        return []
+
+
+Tool = Read | Search | Replace | Create | Delete | Finish
+TOOLS: dict[str, type[Tool]] = {kind.__name__.lower(): kind for kind in (Read, Search, Replace, Create, Delete, Finish)}
