@@ -57,8 +57,9 @@ class Feed:
         streak = len(self._discards) - bisect(self._discards, self._streak_from)
         if entry.evidence.plateau:
             self._streak_from = max(self._streak_from, entry.number)
+        shown = "FAIL 0.0" if failed_gate(entry) else figure(score)
         fields = [
-            f"[iter {entry.number}] score: {'FAIL' if failed_gate(entry) else figure(score)} (best: {figure(best_before)})",
+            f"[iter {entry.number}] score: {shown} (best: {figure(best_before)})",
             f"status: {entry.status}",
             f"keeps: {self._keeps} discards: {len(self._discards)}",
             f"streak: {streak}/{job.spec['stop']['plateau']} to plateau",

@@ -87,3 +87,12 @@ def jobs_table(jobs: Iterable[JobRow], notes: Mapping[int, str]) -> Table:
             Text(one_line(notes.get(job.id, "")), "dim"),
         )
     return table
+
+
+def print_jobs(console: Console, jobs: list[JobRow], now: float) -> None:
+    if not jobs:
+        console.print("No jobs yet. `farm demo` runs one, and `farm init` writes a job file for this repo.")
+        return
+    names = Counter(job.name for job in jobs)
+    notes = {job.id: (f"in {job.repo}: " if names[job.name] > 1 else "") + state_note(job, now) for job in jobs}
+    console.print(jobs_table(jobs, notes))

@@ -1,0 +1,81 @@
+"""`farm status`, `log` and `show`. Rich is imported only where it draws."""
+
+from typing import Annotated
+
+import typer
+
+from farm.cli.names import NAME, JobName
+from farm.errors import FarmError
+from farm.store import reading
+from farm.store.database import now, open_database
+from farm.views.results import experiment_result, fields_of, job_result, to_json
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def status(name: Annotated[str | None, NAME] = None, as_json: AsJson = False) -> None:
+    """Show where one job stands, or all of them."""
+    with open_database().read() as conn:
+        moment = now(conn)
+        jobs = reading.jobs(conn) if name is None else [reading.job_named(conn, name)]
+        if as_json:
+            results = [job_result(job, moment) for job in jobs]
+            print(to_json(results if name is None else results[0]))
+            return
+        pending = [] if name is None or jobs[0].state.ended else reading.undecided(conn, jobs[0].id)
+    from farm.views import terminal
+
+    if name is None:
+        terminal.print_jobs(terminal.new_console(), jobs, moment)
+    else:
+        terminal.print_job(terminal.new_console(), jobs[0], moment, pending)
+
+
+def log(
+    name: JobName,
+    as_json: AsJson = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Print each verdict until the job ends.")] = False,
+) -> None:
+    """List a job's experiments, each with its verdict and the reason."""
+    if follow and as_json:
+        raise FarmError("--follow prints status lines, not JSON. Leave out one of --follow and --json.")
+    db = open_database()
+    with db.read() as conn:
+        job = reading.job_named(conn, name)
+        entries = [] if follow else reading.experiments(conn, job.id)
+    if as_json:
+        print("[" + ",\n ".join(to_json(experiment_result(job, entry), None) for entry in entries) + "]")
+    elif follow:
+        from farm.views.progress import last_words, watch
+
+        watch(db, [job.id], lambda: True, replay=True)
+        last_words(db, job.id)
+    else:
+        from farm.views.journal import print_log
+
+        print_log(job, entries)
+
+
+def show(
+    name: JobName,
+    number: Annotated[int, typer.Argument(help="The experiment's number; 0 is the baseline.")],
+    trial: Annotated[int | None, typer.Option(help="Show the whole trace of this trial instead.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show one experiment: weakness, hypothesis, diff, trials, and why it was kept or not."""
+    from farm.views.detail import load_detail
+    from farm.views.journal import print_experiment, print_trace
+
+    with open_database().read() as conn:
+        job = reading.job_named(conn, name)
+        detail = load_detail(conn, job, reading.experiment(conn, job, number), reading.fixtures(conn, job))
+        if trial is not None and trial not in (run.id for run in detail.trials):
+            raise FarmError(f"Experiment {number} has no trial {trial}. `farm show {name} {number}` lists its trials.")
+        trace = None if trial is None else reading.trace(conn, job.id, trial)
+    if as_json:
+        whole = fields_of(experiment_result(job, detail.entry)) | {"diff": detail.diff, "trials": detail.trials}
+        print(to_json(trace or whole))
+    elif trace:
+        print_trace(trace)
+    else:
+        print_experiment(job, detail)
