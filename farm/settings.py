@@ -1,48 +1,54 @@
-"""The FARM_* environment variables."""
+"""The FARM_* environment variables. Read by hand, as importing pydantic would slow every command by a third."""
 
 import hashlib
 import os
 import socket
+from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from farm.errors import FarmError
 
 LONGEST_SOCKET_PATH = 100
+LONG_LIVED = ""  # the name of the farm that `farm submit` reaches
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FARM_", env_ignore_empty=True)
-
-    home: Path = Field(default_factory=lambda: user_data_path("experiment-farm"))
-    database_url: str = Field(default_factory=lambda data: f"sqlite:///{data.get('home')}/farm.db")
-    broker_url: str = Field(default_factory=lambda data: f"redis+socket://{socket_path(data['home'], 'up')}")
-    host: str = Field(default_factory=socket.gethostname)
-    lease_seconds: float = Field(15, ge=1)
-    attempts: int = Field(12, ge=1)
-    max_jobs: int = Field(1000, ge=1)
-
-    @field_validator("home")
-    @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().resolve()
+@dataclass(frozen=True, slots=True)
+class Settings:
+    home: Path
+    database_url: str
+    broker_url: str
+    host: str
+    lease_seconds: int
+    attempts: int
+    max_jobs: int
 
 
 def settings() -> Settings:
     """Reads the environment anew, so keep the result on hot paths."""
-    try:
-        return Settings()
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise FarmError(f"FARM_{str(first['loc'][0]).upper()}={first['input']}: {first['msg']}.") from None
+    home = Path(os.getenv("FARM_HOME") or user_data_path("experiment-farm")).expanduser().resolve()
+    return Settings(
+        home=home,
+        database_url=os.getenv("FARM_DATABASE_URL") or f"sqlite:///{home}/farm.db",
+        broker_url=os.getenv("FARM_BROKER_URL") or f"redis+socket://{socket_path(home, LONG_LIVED)}",
+        host=os.getenv("FARM_HOST") or socket.gethostname(),
+        lease_seconds=_count("FARM_LEASE_SECONDS", 15),
+        attempts=_count("FARM_ATTEMPTS", 12),
+        max_jobs=_count("FARM_MAX_JOBS", 1000),
+    )
 
 
 def socket_path(home: Path, farm: str) -> Path:
     """Where a local farm's broker listens: in FARM_HOME, unless that is too long for a socket or unfit for a URL."""
-    path = home / "run" / f"{farm}.sock"
+    path = home / "run" / f"{farm or 'up'}.sock"
     if len(bytes(path)) <= LONGEST_SOCKET_PATH and str(path).isascii() and not set(str(path)) & set(" #%?;@:[]"):
         return path
     return Path(f"/tmp/farm-{os.getuid()}") / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
+
+
+def _count(variable: str, default: int) -> int:
+    text = os.getenv(variable, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < 1:
+        raise FarmError(f"{variable} is {text!r}; set it to a whole number of at least 1.")
+    return int(text)

@@ -1,8 +1,6 @@
 """Jobs, their fixtures, and the leases by which one scheduler owns each."""
 
-import os
 from collections.abc import Collection
-from pathlib import Path
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
@@ -10,6 +8,7 @@ from farm.errors import FarmError
 from farm.settings import settings
 from farm.spec.job import JobSpec
 from farm.store.database import now
+from farm.store.reading import job_id_of
 from farm.store.tables import Fixture, Job, table
 from farm.words import JobState
 
@@ -31,25 +30,7 @@ def job_in(conn: Connection, repo: str, name: str) -> Job | None:
 
 
 def find_job(conn: Connection, name: str) -> Job:
-    """By name, or by `NAME@ID`. Of jobs that share a name, the one whose repo holds the current directory."""
-    found = conn.execute(select(JOB.c.id, JOB.c.repo).where(JOB.c.name == name)).all()
-    stem, _, number = name.rpartition("@")
-    if not found and stem:
-        namesakes = conn.execute(select(JOB.c.id, JOB.c.repo).where(JOB.c.name == stem))
-        found = [row for row in namesakes if str(row.id) == number]
-    if not found:
-        from difflib import get_close_matches
-
-        close = get_close_matches(name, conn.scalars(select(JOB.c.name)).all(), n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`farm status` lists the jobs."
-        raise FarmError(f"There is no job called {name}. {hint}")
-    if len(found) > 1:
-        here = [row for row in found if Path(os.curdir).resolve().is_relative_to(row.repo)]
-        if not here:
-            choices = ", ".join(f"{name}@{row.id} ({row.repo})" for row in found)
-            raise FarmError(f"{len(found)} jobs are called {name}. Run this in the job's repo, or name one: {choices}.")
-        found = [max(here, key=lambda row: len(row.repo))]
-    return get_job(conn, found[0].id)
+    return get_job(conn, job_id_of(conn, name))
 
 
 def load_spec(job: Job) -> JobSpec:

@@ -1,4 +1,4 @@
-"""The schema's version. Alembic is slow to import, so it is loaded only to migrate."""
+"""The schema's version. Alembic and the tables are slow to import, so they are loaded only when needed."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
 from farm.errors import FarmError
-from farm.store.tables import Job, table
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -26,7 +25,9 @@ def is_current(conn: Connection) -> bool:
 def bring_up_to_date(conn: Connection, *, upgrade: bool) -> None:
     found = stored_revision(conn)
     if found is None:
-        table(Job).metadata.create_all(conn, checkfirst=False)
+        from farm.store.tables import Job
+
+        Job.metadata.create_all(conn, checkfirst=False)
         VERSION.create(conn, checkfirst=True)
         conn.execute(VERSION.insert().values(version_num=REVISION))
     elif found < REVISION and upgrade:

@@ -1,4 +1,4 @@
-"""Money: set aside before a call, and counted after it against the job, the jobs it forked from, and a shared budget."""
+"""Money: set aside before a call, then counted against the job, the jobs it forked from, and a shared budget."""
 
 from typing import NamedTuple
 

@@ -142,7 +142,7 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticke
 
 def _busy_slots(conn: Connection, moment: float) -> Counter[str]:
     leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > moment).group_by(WORK.c.worker)
-    return Counter({name: count for name, count in conn.execute(leased)})
+    return Counter(dict(conn.execute(leased).tuples().all()))
 
 
 def expire(conn: Connection, attempts: int) -> None:
