@@ -9,7 +9,7 @@ from farm.merge import merge_trees
 from farm.store.database import Database
 from farm.store.packs import get_pack, put_pack
 from farm.store.tables import Job
-from farm.trees import Change, compare_trees, pack, write_commit
+from farm.trees import Change, compare_trees, compare_with_patch, pack, write_commit
 
 LOOSE_UNDER = 100  # objects; a pack for each candidate would slow every later look-up
 
@@ -25,6 +25,7 @@ class Mirror:
         self._db = db
         self._job_id = job.source_id or job.id
         self._name = job.name
+        self._base = job.base_commit
         self._whole = self.path / "whole"  # an empty file for each commit whose objects are all here
 
     def ensure(self, *commits: str) -> None:
@@ -38,6 +39,7 @@ class Mirror:
                 for stale in self.path.glob("*.lock"):
                     stale.unlink()
                 init_bare(self.path, like=commits[0])
+                (self.path / "shallow").write_text(f"{self._base}\n")  # the user's history ends here
                 self._whole.mkdir()
             for commit in commits:
                 self._load(commit)
@@ -60,8 +62,11 @@ class Mirror:
         return compare_trees(self.path, base, commit)
 
     def diff(self, base: str, commit: str) -> str:
+        return self.changed_and_diff(base, commit)[1]
+
+    def changed_and_diff(self, base: str, commit: str) -> tuple[list[Change], str]:
         self.ensure(base, commit)
-        return git(self.path, "diff-tree", "-p", "--no-renames", base, commit).decode(errors="replace")
+        return compare_with_patch(self.path, base, commit)
 
     def read(self, commit: str, path: str) -> bytes:
         """A file's content; GitError if the commit has no such file."""

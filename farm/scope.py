@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from farm.spec.job import JobSpec
-from farm.trees import SUBMODULE, SYMLINK, Change
+from farm.trees import ABSENT, SUBMODULE, SYMLINK, Change, read_blobs
 
 # Also the spellings that macOS and Windows take for `.git`.
 GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*", re.IGNORECASE)
@@ -52,8 +53,13 @@ def path_refusal(spec: JobSpec, protected: Sequence[str], path: str) -> str | No
     return None
 
 
-def out_of_scope(spec: JobSpec, protected: Sequence[str], changes: Iterable[Change]) -> str | None:
-    """Why this change must be refused whole; None if all of it is allowed."""
+def out_of_scope(
+    spec: JobSpec, protected: Sequence[str], changes: Iterable[Change], repo: Path | None = None
+) -> str | None:
+    """Why this change must be refused whole; None if all of it is allowed.
+
+    `repo` holds the changed blobs, for a job that may edit only its own entries in a plugin's hooks.json.
+    """
     for change in changes:
         if refusal := path_refusal(spec, protected, change.path):
             return refusal
@@ -63,7 +69,20 @@ def out_of_scope(spec: JobSpec, protected: Sequence[str], changes: Iterable[Chan
             return f"{change.path} is a git repo of its own"
         if change.old_mode != change.new_mode and _holds_protected(protected, change.path):
             return f"{change.path} would replace a folder that holds protected files"
+        if repo and (refusal := _foreign_hook(spec, change, repo)):
+            return refusal
     return None
+
+
+def _foreign_hook(spec: JobSpec, change: Change, repo: Path) -> str | None:
+    plugin = spec.evaluate.plugin
+    if not (plugin and plugin.hook and change.path == plugin.hooks_file):
+        return None
+    if ABSENT in (change.old_mode, change.new_mode):
+        return f"{change.path} may be edited, but not made or deleted"
+    from farm.plugin.hooks import foreign_change
+
+    return foreign_change(plugin.hook, *read_blobs(repo, (change.old_blob, change.new_blob)))
 
 
 def _holds_protected(protected: Sequence[str], path: str) -> bool:

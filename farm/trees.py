@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     path: str
     mode: str  # ABSENT removes the path
     blob: str
-    size: int = 0
+    size: int = 0  # -1 where the repo does not hold the object
 
 
 class Change(NamedTuple):
@@ -28,17 +28,26 @@ class Change(NamedTuple):
     new_blob: str
 
 
-def list_tree(repo: Path, tree: str, *, user: bool = False) -> list[Entry]:
+def list_tree(repo: Path, tree: str) -> list[Entry]:
     entries = []
-    for record in records(git(repo, "ls-tree", "-rlz", "--full-tree", tree, user=user)):
+    for record in records(git(repo, "ls-tree", "-rlz", "--full-tree", tree)):
         facts, path = record.split("\t", 1)
         mode, _, blob, size = facts.split()
-        entries.append(Entry(path, mode, blob, int(size) if size.isdigit() else 0))
+        entries.append(Entry(path, mode, blob, int(size) if size.isdigit() else -1))
     return entries
 
 
 def compare_trees(repo: Path, old: str, new: str) -> list[Change]:
-    fields = records(git(repo, "diff-tree", "-rz", "--no-renames", old, new))
+    return _changes(git(repo, "diff-tree", "-rz", "--no-renames", old, new))
+
+
+def compare_with_patch(repo: Path, old: str, new: str) -> tuple[list[Change], str]:
+    raw, _, patch = git(repo, "diff-tree", "-rz", "--raw", "-p", "--no-renames", old, new).partition(b"\0\0")
+    return _changes(raw + b"\0" if raw else b""), patch.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def _changes(raw: bytes) -> list[Change]:
+    fields = records(raw)
     return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
@@ -53,9 +62,9 @@ def write_tree(repo: Path, entries: Iterable[Entry], start: str | None = None) -
         return git_text(repo, "write-tree", "--missing-ok", env=env)
 
 
-def read_blobs(repo: Path, blobs: Iterable[str], *, user: bool = False) -> list[bytes]:
+def read_blobs(repo: Path, blobs: Iterable[str]) -> list[bytes]:
     """The contents of several blobs, from one process."""
-    output = git(repo, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode(), user=user)
+    output = git(repo, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode())
     contents, at = [], 0
     while at < len(output):
         start = output.index(b"\n", at) + 1

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field, field_validator
+
 from farm.spec.gate import GateSpec
 from farm.spec.models import JudgeSpec, Price, PromptSpec, ProposeSpec
 from farm.spec.plugin import PluginSpec
@@ -15,7 +17,7 @@ class FixturesSpec(Section):
     held_out: str | None = None
     sealed: str | None = None
     all: str | None = None
-    expected: str | None = None
+    expected: str | None = None  # "" says that the fixtures hold no answers
     balance: bool = False  # a table's classes count equally
 
 
@@ -32,12 +34,18 @@ class EvaluateSpec(Section):
     metric: str = "score"
     pattern: str | None = None
     direction: Literal["max", "min"] | None = None
-    timeout: float | None = None
+    timeout: float | None = Field(None, gt=0)
     exclusive: bool | None = None
+    gateway: bool = False  # `run` and `verify` may call the model
 
     @property
     def maximise(self) -> bool:
         return self.direction == "max" if self.direction else self.metric != "wall_seconds"
+
+    @property
+    def reads_answers(self) -> bool:
+        """Whether anything is given a fixture's expected answer."""
+        return bool(self.verify or self.judge or self.runner == "prompt")
 
     @property
     def runs_alone(self) -> bool:
@@ -65,3 +73,8 @@ class JobSpec(Section):
     sandbox: SandboxSpec = SandboxSpec()
     notify: NotifySpec = NotifySpec()
     prices: dict[str, Price] = {}
+
+    @field_validator("edit", mode="before")
+    @classmethod
+    def _one_pattern_is_a_list(cls, edit: object) -> object:
+        return [edit] if isinstance(edit, str) else edit

@@ -1,0 +1,18 @@
+"""How much one job may bring."""
+
+from farm.errors import FarmError
+
+MB = 2**20
+JOB_FILE_BYTES = 1 * MB
+STEERING_BYTES = 100_000
+REPO_FILES = 200_000
+REPO_BYTES = 1024 * MB
+FIXTURES = 50_000
+FIXTURE_BYTES = 64 * MB
+ALL_FIXTURES_BYTES = 512 * MB
+
+
+def within(size: int, limit: int, what: str, mend: str) -> None:
+    """Refuse a size in bytes that is past its limit."""
+    if size > limit:
+        raise FarmError(f"{what} is {size / MB:,.1f} MB, and the limit is {limit / MB:,.4g} MB. {mend}")
