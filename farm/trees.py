@@ -38,11 +38,11 @@ def list_tree(repo: Path, tree: str) -> list[Entry]:
 
 
 def compare_trees(repo: Path, old: str, new: str) -> list[Change]:
-    return _changes(git(repo, "diff-tree", "-rz", "--no-renames", old, new))
+    return _changes(git(repo, "diff-tree", "-r", "-z", "--no-renames", old, new))
 
 
 def compare_with_patch(repo: Path, old: str, new: str) -> tuple[list[Change], str]:
-    raw, _, patch = git(repo, "diff-tree", "-rz", "--raw", "-p", "--no-renames", old, new).partition(b"\0\0")
+    raw, _, patch = git(repo, "diff-tree", "-r", "-z", "--raw", "-p", "--no-renames", old, new).partition(b"\0\0")
     return _changes(raw + b"\0" if raw else b""), patch.decode(errors="replace").replace("\0", "\ufffd")
 
 
