@@ -161,3 +161,16 @@ def traces(conn: Connection, job_id: int) -> Iterator[TraceRow]:
 def ideas(conn: Connection, job_id: int) -> list[RequestRow]:
     query = _select(RequestRow, REQUEST).where(REQUEST.c.job_id == job_id, REQUEST.c.kind == "idea")
     return list(_load(conn, RequestRow, query.order_by(REQUEST.c.id)))
+
+
+def trial_seconds(conn: Connection, job_id: int) -> dict[int, float]:
+    """The time of all trials of each experiment."""
+    query = select(TRIAL.c.experiment, func.sum(TRIAL.c.seconds)).where(TRIAL.c.job_id == job_id)
+    return {number: seconds for number, seconds in conn.execute(query.group_by(TRIAL.c.experiment))}
+
+
+def own_metrics(conn: Connection, job_id: int) -> Iterator[tuple[int, dict[str, float]]]:
+    """The secondary metrics of each trial that ran its experiment's own commit."""
+    own = (EXPERIMENT.c.job_id == TRIAL.c.job_id) & (EXPERIMENT.c.number == TRIAL.c.experiment)
+    query = select(TRIAL.c.experiment, TRIAL.c.metrics).join(EXPERIMENT, own & (EXPERIMENT.c.commit == TRIAL.c.commit))
+    yield from conn.execute(query.where(TRIAL.c.job_id == job_id).execution_options(yield_per=1000)).tuples()

@@ -1,11 +1,15 @@
 """Results in plain words, the same in the terminal, on the page and in the exports."""
 
 import shlex
+from typing import TYPE_CHECKING
 
 from farm.evidence import Gain, Score, Standing
 from farm.store.rows import ExperimentRow, JobRow
 from farm.views.text import count, dollars, duration, figure
 from farm.words import JobState, Origin, Outcome, Status
+
+if TYPE_CHECKING:
+    from farm.spec.search import StopSpec
 
 VERDICTS = {
     Status.PROPOSING: "Being proposed",
@@ -94,6 +98,16 @@ def evidence_facts(entry: ExperimentRow) -> dict[str, str]:
         if numbers:
             facts[label] = ", ".join(f"#{number}" for number in numbers)
     return facts
+
+
+def stop_text(stop: "StopSpec") -> str:
+    rules = [
+        f"at a score of {stop.target:g}" if stop.target is not None else "",
+        f"after {count(stop.candidates, 'candidate')}",
+        f"after {stop.minutes:g} minutes" if stop.minutes else "",
+        f"at {dollars(stop.usd)}",
+    ]
+    return f"{', '.join(filter(None, rules))}, or after two plateaus, whichever comes first"
 
 
 def state_note(job: JobRow, now: float) -> str:

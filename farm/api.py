@@ -1,0 +1,98 @@
+"""Submit a job, wait for it and read its results from Python. The FARM_* variables choose the farm."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from os import PathLike
+from pathlib import Path
+
+from farm.errors import FarmError
+from farm.jobfile import load_job
+from farm.settings import settings
+from farm.store import reading
+from farm.store.database import Database, now, open_database
+from farm.submit import submit as submit_job
+from farm.views.detail import Run, load_detail
+from farm.views.results import ExperimentResult, JobResult, experiment_result, job_result
+
+__all__ = ["ExperimentResult", "FarmError", "Job", "JobResult", "Run", "get", "jobs", "run", "submit"]
+
+POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Job:
+    """A handle on a stored job. Each call reads the database anew."""
+
+    name: str
+    id: int
+    _db: Database = field(repr=False, compare=False)
+
+    def status(self) -> JobResult:
+        with self._db.read() as conn:
+            return job_result(reading.job(conn, self.id), now(conn))
+
+    def wait(self, timeout: float | None = None) -> JobResult:
+        """The job's result once it has ended. Raises TimeoutError after `timeout` seconds; the job goes on."""
+        began = time.monotonic()
+        while not (result := self.status()).state.ended:
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError(f"{self.name} is still {result.state}{result.reason and ': '}{result.reason}")
+            time.sleep(POLL_SECONDS)
+        return result
+
+    def experiments(self) -> list[ExperimentResult]:
+        with self._db.read() as conn:
+            job = reading.job(conn, self.id)
+            return [experiment_result(job, entry) for entry in reading.experiments(conn, self.id)]
+
+    def diff(self, number: int) -> str:
+        with self._db.read() as conn:
+            entry = reading.experiment(conn, reading.job(conn, self.id), number)
+            return reading.diff(conn, self.id, entry.number)
+
+    def trials(self, number: int) -> list[Run]:
+        with self._db.read() as conn:
+            job = reading.job(conn, self.id)
+            return load_detail(conn, job, reading.experiment(conn, job, number), reading.fixtures(conn, job)).trials
+
+
+@cache
+def _database_at(url: str) -> Database:
+    return open_database(url)
+
+
+def _database() -> Database:
+    return _database_at(settings().database_url)
+
+
+def get(name: str) -> Job:
+    """The job called NAME, or NAME@REPO."""
+    with _database().read() as conn:
+        job = reading.job_named(conn, name)
+    return Job(job.name, job.id, _database())
+
+
+def jobs() -> list[Job]:
+    with _database().read() as conn:
+        return [Job(job.name, job.id, _database()) for job in reading.jobs(conn)]
+
+
+def submit(path: str | PathLike[str], *, priority: int = 0, restart: bool = False) -> Job:
+    """Queue a job file on a long-lived farm, and return at once."""
+    job = submit_job(_database(), Path(path), priority=priority, restart=restart)
+    return Job(job.name, job.id, _database())
+
+
+def run(path: str | PathLike[str], *, slots: int | None = None, sandbox: str = "auto", restart: bool = False) -> Job:
+    """Run a job file to its end on an embedded farm, as `farm run` does. Progress goes to stdout."""
+    spec = load_job(Path(path))
+    options = ["--sandbox", sandbox, *(["--slots", str(slots)] if slots else []), *(["--restart"] if restart else [])]
+    command = [sys.executable, "-P", "-m", "farm", "run", str(Path(path).resolve()), *options]
+    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    if done.returncode:
+        raise FarmError(done.stderr.strip() or get(f"{spec.name}@{spec.repo}").status().reason)
+    sys.stderr.write(done.stderr)
+    return get(f"{spec.name}@{spec.repo}")

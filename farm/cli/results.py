@@ -1,0 +1,63 @@
+"""`farm export`, `report` and `ui`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farm.cli.names import JobName
+from farm.errors import FarmError
+from farm.store import reading
+from farm.store.database import open_database
+from farm.views.text import count
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FarmError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+
+
+def export(
+    name: JobName,
+    folder: Annotated[Path, typer.Argument(help="Where to write; made if missing.", file_okay=False)],
+    traces: Annotated[bool, typer.Option(help="Write one JSON file for each trial.")] = True,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite files that another export or tool wrote.")] = False,
+) -> None:
+    """Write a job's `results.tsv`, its trace files and its lab journal, `.lab/`."""
+    from farm.export.folder import export_job
+
+    with open_database().read() as conn, _writing(folder):
+        written = export_job(conn, reading.job_named(conn, name), folder, traces=traces, force=force)
+    print(f"Wrote results.tsv, .lab/ and {count(written, 'trace')} to {folder}. Start at {folder / '.lab/summary.md'}")
+
+
+def report(
+    name: JobName,
+    file: Annotated[Path, typer.Argument(help="The HTML file to write.", dir_okay=False)],
+    megabytes: Annotated[float, typer.Option(min=0, help="Room for diffs and traces; keeps come first.")] = 12,
+) -> None:
+    """Write the web page's views of a job and its forks as one HTML file that needs no network."""
+    from farm.web.report import render_report
+
+    with open_database().read() as conn:
+        page = render_report(conn, reading.job_named(conn, name), round(megabytes * 1e6))
+    with _writing(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(page, encoding="utf-8")
+    print(f"Wrote {file} ({len(page) / 1e6:.1f} MB).")
+
+
+def ui(
+    address: Annotated[str, typer.Option(help="Any but loopback needs FARM_PASSWORD.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Serve a live, read-only web page of all jobs. With FARM_PASSWORD set, log in as `farm`."""
+    from farm.web.server import serve
+
+    serve(open_database(), address, port, browser=browser)

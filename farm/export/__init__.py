@@ -1,0 +1,1 @@
+"""`farm export`: a job as plain files."""
