@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from farm.errors import FarmError, Outage
 from farm.model.bill import Request
+from farm.model.cache import text_block
 from farm.model.caller import Caller
 from farm.model.roles import model_of
 from farm.model.service import connect
@@ -48,11 +49,15 @@ class Reply:
         return "".join(block["text"] for block in self.content if block["type"] == "text")
 
     @property
+    def uses_tools(self) -> bool:
+        return any(block["type"] == "tool_use" for block in self.content)
+
+    @property
     def flaw(self) -> str | None:
         """Why nothing in this reply may be used."""
         if self.stop_reason not in WHOLE:
             return UNFINISHED.get(self.stop_reason, f"the reply ended with {self.stop_reason}")
-        if not self.text.strip() and not any(block["type"] == "tool_use" for block in self.content):
+        if not self.text.strip() and not self.uses_tools:
             return "the reply was empty, or held nothing but thinking"
         return None
 
@@ -61,11 +66,24 @@ class Reply:
         made = [ToolCall(b["id"], b["name"], b["input"]) for b in self.content if b["type"] == "tool_use"]
         return made or [
             ToolCall("", written["name"], written.get("arguments", written.get("input", written.get("parameters"))))
-            for written in self.json_objects()
+            for written in self._json_objects()
             if written.get("name") in names
         ]
 
-    def json_objects(self) -> list[Json]:
+    def arguments(self, name: str, key: str) -> list[object]:
+        """The arguments of each call of one tool, or else each bare JSON object that has this key."""
+        called = [call.input for call in self.calls([name]) if call.name == name]
+        return called or [written for written in self._json_objects() if key in written]
+
+    def corrected(self, complaint: str) -> list[Json]:
+        """This reply and the answer to it, as two turns."""
+        results = [tool_result(call, complaint, failed=True) for call in self.calls([])]
+        return self.answered(results or [text_block(complaint)])
+
+    def answered(self, blocks: list[Json]) -> list[Json]:
+        return [{"role": "assistant", "content": self.content}, {"role": "user", "content": blocks}]
+
+    def _json_objects(self) -> list[Json]:
         text, found, end = self.text, [], 0
         for opening in list(re.finditer(r'\{\s*"', text))[:MOST_BRACES]:
             if opening.start() >= end:
@@ -91,6 +109,12 @@ def tool(name: str, arguments: type[BaseModel]) -> Json:
         return {key: plain(value) for key, value in node.items() if not (key == "title" and isinstance(value, str))}
 
     return {"name": name, "description": schema.pop("description"), "input_schema": plain(schema)}
+
+
+def tool_result(call: ToolCall, text: str, *, failed: bool) -> Json:
+    if not call.id:
+        return text_block(f"{call.name}: {text}")
+    return {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": failed}
 
 
 def mistakes(error: ValidationError) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MESSAGES, COUNT_TOKENS = "/v1/messages", "/v1/messages/count_tokens"
 JSON, EVENTS = "application/json", "text/event-stream"
 EXCUSED_SHARE = 0.05  # of its time limit: a command that waited longer for the service gets no time-out
+EXCUSED_SECONDS = 1  # the same, for one request that its client gave up
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +88,7 @@ class Relay:
             return client.fail(400, "Web tools and MCP servers need `network = true` in the job's [sandbox].")
         if self._fatal:
             return client.fail(400, str(self._fatal))
-        conversation = hash(json.dumps(request.get("messages")))
+        conversation, waited = hash(json.dumps(request.get("messages"))), self._caller.waited
         try:
             if call.path == COUNT_TOKENS:
                 return self._count(call, request, client)
@@ -104,8 +105,9 @@ class Relay:
         except (FarmError, OverBudget) as error:
             self._fatal = error
             client.fail(400, str(error))
-        except Cancelled:
-            pass
+        except (Cancelled, OSError):
+            if self._caller.waited - waited > EXCUSED_SECONDS:
+                self._unserved[conversation] = Outage("The command gave up waiting for the model service.")
         return None
 
     def _count(self, call: Call, request: Request, client: Client) -> None:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from farm.messages import Proposal, ProposalOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Json, ToolCall, ask, mistakes, tool
+from farm.model.chat import Json, ToolCall, ask, mistakes, tool, tool_result
 from farm.model.service import Rejected
 from farm.scope import path_refusal
 from workers.context import Context
@@ -66,7 +66,7 @@ def _converse(caller: Caller, order: ProposalOrder, desk: "Desk") -> Finish:
             return answer
         if left == 1:
             answer.append(text_block("Your next reply is the last: call `finish` in it."))
-        messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": answer}]
+        messages += reply.answered(answer)
     raise GaveUp(f"the model did not finish in {settings.turns} turns")
 
 
@@ -116,7 +116,7 @@ class Desk:
             self._note_failure(self._failed_edit or str(failures[0]))
         else:
             self._fruitless = 0
-        return [_answer(call, results[index]) for index, call in enumerate(calls)]
+        return [tool_result(calls[at], str(said), failed=isinstance(said, Mistake)) for at, said in results.items()]
 
     def _settle_edits(self, calls: Sequence[ToolCall], results: dict[int, str | Mistake]) -> None:
         edits = [index for index, call in enumerate(calls) if call.name not in ("read", "search", "finish")]
@@ -156,10 +156,3 @@ class Desk:
         self._fruitless += 1
         if self._fruitless == FRUITLESS_TURNS:
             raise GaveUp(why)
-
-
-def _answer(call: ToolCall, result: str | Mistake) -> Json:
-    if not call.id:
-        return text_block(f"{call.name}: {result}")
-    failed = isinstance(result, Mistake)
-    return {"type": "tool_result", "tool_use_id": call.id, "content": str(result), "is_error": failed}
