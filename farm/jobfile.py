@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,19 @@ def load_job(path: Path | str) -> JobSpec:
         raise FarmError(f"{path}:" + "".join(f"\n  {fault}" for fault in faults))
     edit = [re.sub(r"^(!?)\./", r"\1/", pattern) if pattern not in (".", "./") else "**" for pattern in spec.edit]
     return spec.model_copy(update={"repo": _find_repo(spec.repo, path), "edit": edit})
+
+
+def load_jobs(paths: Iterable[Path]) -> list[JobSpec]:
+    """Several job files, so that none starts unless all can be read and no two are the same job."""
+    files: dict[tuple[str, str], Path] = {}
+    specs = []
+    for path in paths:
+        spec = load_job(path)
+        first = files.setdefault((spec.repo, spec.name), path)
+        if first.resolve() != path.resolve():
+            raise FarmError(f"{first} and {path} are both the job {spec.name} of one repo. Give one another `name`.")
+        specs.append(spec)
+    return specs
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -143,12 +143,14 @@ def _resume(db: Database, job: Job, source: Source, place: rows.Place) -> Job:
     spec, before = source.spec, load_spec(job)
     if source.measure != job.measure:
         raise FarmError(
-            f"What decides a score has changed since {job.name} began: {what_changed(before, spec)}. Old and new scores "
-            "cannot be compared. Undo the change to carry on, or pass --restart to begin anew; the old results are kept."
+            f"What decides a score has changed since {job.name} began: {what_changed(before, spec)}. "
+            "Old and new scores cannot be compared. Undo the change to carry on, "
+            "or pass --restart to begin anew; the old results are kept."
         )
     if not is_url(spec.repo) and resolve(source.root, spec.base) != job.base_commit:
         source.say(
-            f"It carries on from commit {job.base_commit[:10]}, with that commit's evaluator. --restart takes in later ones."
+            f"It carries on from commit {job.base_commit[:10]}, with that commit's evaluator. "
+            "--restart takes in later ones."
         )
     source.check_uncommitted(None, strict=False)
     protected = job.protected

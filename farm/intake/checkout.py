@@ -64,8 +64,9 @@ def check_uncommitted(
     needed = {path for path in states if matches(spec.edit, path) or f"{path}/".startswith(inside)}
     if needed and strict:
         raise FarmError(
-            f"Uncommitted work: {listed(f'{path} ({states[path]})' for path in needed)}. The farm runs the last commit, "
-            "so commit this first (or have git ignore it). To run without it, set `base` to a branch or commit."
+            f"Uncommitted work: {listed(f'{path} ({states[path]})' for path in needed)}. "
+            "The farm runs the last commit, so commit this first (or have git ignore it). "
+            "To run without it, set `base` to a branch or commit."
         )
     if states:
         say(f"Trials will not see uncommitted work: {listed(f'{path} ({state})' for path, state in states.items())}.")

@@ -1,0 +1,106 @@
+"""`farm submit` and `farm pull`: the two ends of a job on a long-lived farm."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farm import submit as submission
+from farm.branch import advance, branch_name, publish
+from farm.cli.names import JobName
+from farm.errors import FarmError
+from farm.git import is_url, repo_root, resolve, try_git
+from farm.jobfile import load_jobs
+from farm.settings import LONG_LIVED
+from farm.store.database import Database, open_database
+from farm.store.fleet import live_workers, why_no_worker
+from farm.store.jobs import find_job, get_job, load_spec
+from farm.store.tables import Job
+from farm.views.progress import last_words, watch
+from farm.views.text import printable
+from farm.words import JobState
+
+
+def submit(
+    files: Annotated[list[Path], typer.Argument(metavar="JOB.toml...", help="The job files.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress until the jobs end, then pull them.")] = False,
+    priority: Annotated[int, typer.Option(min=-100, max=100, help="Higher gets more of the slots.")] = 0,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Begin anew, keeping the old job and branch under another name.")
+    ] = False,
+) -> None:
+    """Queue jobs on a long-lived farm. A job that is there already carries on, with the file's new budget."""
+    load_jobs(files)
+    db = open_database()
+    jobs, refused = [], 0
+    for file in files:
+        try:
+            job = submission.submit(db, file, farm=LONG_LIVED, priority=priority, restart=restart)
+        except FarmError as error:
+            typer.echo(f"Error: {printable(str(error))}", err=True)
+            refused += 1
+            continue
+        jobs.append(job)
+        ended = f"has ended ({job.reason}); raise its budget in [stop], or pass --restart"
+        print(printable(f"{job.name} {ended if JobState(job.state).ended else 'is queued'}."), flush=True)
+    _warn_of_no_worker(db, jobs)
+    if wait and jobs:
+        jobs = _wait(db, jobs)
+    if refused or (wait and any(job.state in (JobState.FAILED, JobState.CANCELLED) for job in jobs)):
+        raise typer.Exit(1)
+
+
+def pull(
+    name: JobName,
+    branch: Annotated[str | None, typer.Option(help="Use this branch, and not farm/NAME/best.")] = None,
+    repo: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="A clone. Default: this one, else the job's own.")
+    ] = None,
+) -> None:
+    """Bring a job's best branch from the farm's database into a local repo. No checkout changes."""
+    db = open_database()
+    with db.read() as conn:
+        job = find_job(conn, name)
+    if job.branch_commit == job.base_commit:
+        print(f"{job.name} has kept no change, so there is nothing to pull.")
+        return
+    own = branch_name(job.name)
+    branch = branch or own
+    if branch.startswith("-") or try_git(".", "check-ref-format", f"refs/heads/{branch}").returncode:
+        raise FarmError(f'--branch: git does not take "{branch}" as the name of a branch.')
+    target = repo or _clone_for(job)
+    if (str(target), branch) != (job.repo, own):
+        advance(db, job, target, branch)
+    elif note := publish(db, job):
+        raise FarmError(note)
+    print(printable(f"{branch} in {target} holds the best of {job.name}. Take it with: git merge {branch}"))
+
+
+def _clone_for(job: Job) -> Path:
+    here = repo_root(Path.cwd())
+    if here and resolve(here, job.base_commit):
+        return here
+    if is_url(job.repo):
+        raise FarmError(
+            f"Run this in a clone of {job.repo} that has the commit {job.base_commit[:10]}, or pass --repo."
+        )
+    return Path(job.repo)
+
+
+def _warn_of_no_worker(db: Database, jobs: list[Job]) -> None:
+    with db.read() as conn:
+        workers = live_workers(conn, LONG_LIVED)
+    reasons = {why_no_worker(workers, load_spec(job)) for job in jobs if job.state == JobState.RUNNING}
+    for reason in sorted(reasons - {""}):
+        submission.note(f"{reason}.")
+
+
+def _wait(db: Database, jobs: list[Job]) -> list[Job]:
+    watch(db, [job.id for job in jobs], alive=lambda: True)
+    with db.read() as conn:
+        ended = [get_job(conn, job.id) for job in jobs]
+    for job in ended:
+        if not is_url(job.repo):  # a cluster cannot reach this disk
+            publish(db, job)
+        last_words(db, job.id)
+    return ended
