@@ -1,0 +1,74 @@
+"""Who may import whom, and what the quick commands may load."""
+
+import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from farm.submit import submit
+
+ROOT = Path(__file__).parents[1]
+MAY_IMPORT = {"farm": {"farm"}, "scheduler": {"farm", "scheduler"}, "workers": {"farm", "workers"}}
+OURS = {*MAY_IMPORT, "benchmarks", "fixtures", "tests"}
+HEAVY = {"anthropic", "celery", "docker", "flower", "genai_prices", "kombu", "redis", "scheduler", "workers"}
+
+JOB = """
+goal = "Raise the number."
+edit = ["number.txt"]
+[evaluate]
+run = "cat number.txt"
+[propose]
+command = "echo 2 > number.txt"
+"""
+
+
+def imports_of(package: str) -> set[tuple[str, str]]:
+    """Each top-level module that the package imports anywhere, even inside a function, with the file that does."""
+    found = set()
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules = [node.module]
+            else:
+                continue
+            found |= {(module.partition(".")[0], str(path.relative_to(ROOT))) for module in modules}
+    return found
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_a_package_imports_only_the_layers_below_it(package):
+    ours = {(module, path) for module, path in imports_of(package) if module in OURS}
+    assert "farm" in dict(ours)
+    assert [(module, path) for module, path in ours if module not in MAY_IMPORT[package]] == []
+
+
+def test_every_library_that_is_imported_is_a_declared_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+    providers = packages_distributions()
+    undeclared = {
+        (module, path)
+        for package in MAY_IMPORT
+        for module, path in imports_of(package)
+        if module not in OURS | sys.stdlib_module_names
+        and declared.isdisjoint(map(canonicalize_name, providers.get(module, [])))
+    }
+    assert undeclared == set()
+
+
+@pytest.mark.parametrize("command", ["--help", "status", "status job --json", "log job"])
+def test_quick_commands_load_no_queue_docker_or_model_library(command, db, make_repo, farm):
+    submit(db, make_repo({"job.toml": JOB, "number.txt": "1"}) / "job.toml")
+    done = farm(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0, done.stderr
+    loaded = set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
+    assert "farm" in loaded
+    assert loaded & HEAVY == set()
