@@ -47,6 +47,19 @@ def socket_path(home: Path, farm: str) -> Path:
     return Path(f"/tmp/farm-{os.getuid()}") / f"{hashlib.sha256(bytes(path)).hexdigest()[:16]}.sock"
 
 
+def make_private(folder: Path) -> Path:
+    """Makes a folder, such as one in FARM_HOME, that only this user can enter."""
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid != os.getuid():
+            raise FarmError(f"{folder} belongs to another user. Remove it, or set FARM_HOME to a folder of your own.")
+        folder.chmod(0o700)
+    except OSError as error:
+        raise FarmError(f"Cannot make {folder}: {error.strerror}. Set FARM_HOME to a folder of your own.") from error
+    return folder
+
+
 def _count(variable: str, default: int) -> int:
     text = os.getenv(variable, "").strip() or str(default)
     if not text.isdecimal() or int(text) < 1:

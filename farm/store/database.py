@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
+import sys
 import threading
 import time
 import zlib
@@ -24,6 +25,10 @@ UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 """What a database raises while it is down, full or overloaded. Trying again later is the mend."""
 
 CLOCK = text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS float8)")
+
+
+class Unreachable(FarmError):
+    """The database's server is down, or turns us away."""
 
 
 class Database:
@@ -94,10 +99,29 @@ def open_database(url: str | None = None, *, upgrade: bool = True) -> Database:
                 lock(conn, "schema")
                 bring_up_to_date(conn, upgrade=upgrade)
     except (exc.DBAPIError, OSError) as error:
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        place = address.database if address.get_backend_name() == "sqlite" else address.render_as_string()
-        raise FarmError(f"Cannot open the database {place}: {cause}. Check FARM_HOME and FARM_DATABASE_URL.") from error
+        cause = cause_of(error)
+        if address.get_backend_name() == "sqlite":
+            raise FarmError(f"Cannot open the database {address.database}: {cause}. Check FARM_HOME.") from error
+        raise Unreachable(f"Cannot open the database {address}: {cause}. Check FARM_DATABASE_URL.") from error
     return db
+
+
+def wait_for_database(*, upgrade: bool = True) -> Database:
+    """As `open_database`, for a long-lived part that may start before its server does."""
+    said = ""
+    while True:
+        try:
+            return open_database(upgrade=upgrade)
+        except Unreachable as error:
+            if str(error) != said:
+                print(f"{error} Trying again.", file=sys.stderr)
+            said = str(error)
+            time.sleep(1)
+
+
+def cause_of(error: Exception) -> str:
+    """One line, without the statement and its values."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
 def _parse(url: str) -> URL:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, select
 
+from farm.embedded.options import ANY_LABEL
 from farm.spec.job import JobSpec
 from farm.store.database import now
 from farm.store.tables import Worker, table
@@ -32,7 +33,8 @@ class Needs(NamedTuple):
         return cls(sorted(spec.sandbox.labels), spec.sandbox.cpus or 0, spec.sandbox.gpus)
 
     def met_by(self, worker: Worker) -> bool:
-        return set(self.labels) <= set(worker.labels) and self.cpus <= worker.cpus and self.gpus <= len(worker.gpus)
+        labelled = ANY_LABEL in worker.labels or set(self.labels) <= set(worker.labels)
+        return labelled and self.cpus <= worker.cpus and self.gpus <= len(worker.gpus)
 
     def __str__(self) -> str:
         wants = [f"the label {label}" for label in self.labels]
@@ -75,7 +77,7 @@ def why_no_worker(workers: Sequence[Worker], spec: JobSpec) -> str:
     """For Job.waiting; empty if some worker can take the job's work."""
     needs = Needs.of(spec)
     if not workers:
-        return "no worker is taking work: start one with `farm worker` or `farm up`"
+        return "no worker is taking work: start one with `farm worker` or `farm up`, or free its disk"
     if not any(map(needs.met_by, workers)):
         return f"no worker has {needs}: start one with --label, --cpus or --gpus, or change the job's [sandbox]"
     return ""

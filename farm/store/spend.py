@@ -22,8 +22,8 @@ class Cap(NamedTuple):
     budget_id: int | None = None
 
 
-def add_budget(conn: Connection, cap_usd: float, spent_usd: float = 0) -> int:
-    added = BUDGET.insert().values(cap_usd=cap_usd, spent_usd=spent_usd).returning(BUDGET.c.id)
+def add_budget(conn: Connection, cap_usd: float) -> int:
+    added = BUDGET.insert().values(cap_usd=cap_usd).returning(BUDGET.c.id)
     return int(conn.execute(added).scalar_one())
 
 

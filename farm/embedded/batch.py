@@ -1,0 +1,101 @@
+"""The jobs of one `farm run`."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from farm.embedded.locks import sole_use
+from farm.embedded.options import WorkerOptions, machine_cpus
+from farm.errors import FarmError
+from farm.jobfile import load_jobs
+from farm.model.checks import check_credentials
+from farm.settings import LONG_LIVED, settings
+from farm.spec.job import JobSpec
+from farm.store import jobs, spend, work
+from farm.store.database import open_database
+from farm.store.jobs import JOB
+from farm.store.spend import BUDGET
+from farm.store.tables import Job
+from farm.submit import submit
+from farm.views.progress import last_words, watch
+from farm.words import JobState
+
+NOTIFY_SECONDS = 35
+
+
+class Batch(ExitStack):
+    """Holds its jobs against any other `farm run` until it is closed."""
+
+    def __init__(self, options: WorkerOptions) -> None:
+        super().__init__()
+        self._options = options
+        self._db = open_database()
+        self._ids: list[int] = []
+        self.callback(self._db.close)
+
+    def submit(self, files: Sequence[Path], *, restart: bool, usd: float | None) -> None:
+        """No job starts until all have been accepted."""
+        for spec in load_jobs(files):
+            self._check_machine(spec)
+            check_credentials(spec)
+            self._take(spec)
+        with self._db.write() as conn:
+            budget = None if usd is None else spend.add_budget(conn, usd)
+        staging = f"{self._options.farm} (starting)"
+        for file in files:
+            self._ids.append(submit(self._db, file, farm=staging, restart=restart, budget_id=budget).id)
+        with self._db.write() as conn:
+            spent = sum(job.spent_usd for job in self._jobs())  # so that the same command resumes under the same cap
+            conn.execute(BUDGET.update().where(BUDGET.c.id == budget).values(spent_usd=spent))
+            ours = JOB.update().where(JOB.c.id.in_(self._with_forks()))
+            conn.execute(ours.values(farm=self._options.farm))
+
+    def watch(self, alive: Callable[[], bool]) -> None:
+        watch(self._db, self._ids, alive)
+        deadline = time.monotonic() + NOTIFY_SECONDS
+        while any(job.owner for job in self._jobs()) and alive() and time.monotonic() < deadline:
+            time.sleep(0.05)  # the scheduler lets go of a job once it has told of its end
+
+    def wind_up(self) -> None:
+        """Once the farm has stopped: pauses what has not ended, and prints each job's last words."""
+        with self._db.write() as conn:
+            members = self._with_forks()
+            work.take_over(conn, members)
+            running = JOB.update().where(JOB.c.id.in_(members), JOB.c.state == JobState.RUNNING)
+            conn.execute(running.values(state=JobState.PAUSED, waiting=""))
+        for job_id in self._ids:
+            last_words(self._db, job_id)
+
+    def succeeded(self) -> bool:
+        return all(job.state in (JobState.COMPLETE, JobState.BUDGET_EXHAUSTED) for job in self._jobs())
+
+    def _check_machine(self, spec: JobSpec) -> None:
+        gpus, cpus = spec.sandbox.gpus, spec.sandbox.cpus or 0
+        if gpus and gpus > (found := len(self._options.devices())):
+            raise FarmError(
+                f"{spec.name} has sandbox.gpus = {gpus}, and {found} GPUs were found here. Name them with --gpus."
+            )
+        if cpus > machine_cpus():
+            raise FarmError(
+                f"{spec.name} has sandbox.cpus = {cpus:g}, and this machine has {machine_cpus()}. Lower it."
+            )
+
+    def _take(self, spec: JobSpec) -> None:
+        busy = f"{spec.name} is already running. Follow it with `farm log {spec.name} --follow`, or stop it first"
+        self.enter_context(sole_use(settings().home, f"{spec.repo}\0{spec.name}", f"{busy} with Ctrl-C."))
+        with self._db.write() as conn:
+            job = jobs.job_in(conn, spec.repo, spec.name)
+            if job is None:
+                return
+            if job.farm == LONG_LIVED and not JobState(job.state).ended and jobs.is_driven(conn, job):
+                raise FarmError(f"{busy} with `farm pause {spec.name}`.")
+            work.take_over(conn, jobs.family(conn, job.id))
+
+    def _jobs(self) -> list[Job]:
+        with self._db.read() as conn:
+            return [jobs.get_job(conn, job_id) for job_id in self._ids]
+
+    def _with_forks(self) -> list[int]:
+        with self._db.read() as conn:
+            return [member for job_id in self._ids for member in jobs.family(conn, job_id)]

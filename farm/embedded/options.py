@@ -1,0 +1,48 @@
+"""What whoever starts a worker decides about it."""
+
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import asdict, dataclass, field
+
+from farm.embedded.process import module_command
+from farm.settings import LONG_LIVED
+
+ANY_LABEL = "*"
+
+
+def machine_cpus() -> int:
+    return os.cpu_count() or 1
+
+
+def machine_gpus() -> list[str]:
+    """Those in CUDA_VISIBLE_DEVICES, or else all that nvidia-smi lists."""
+    listed = os.getenv("CUDA_VISIBLE_DEVICES")
+    if listed is None and shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        done = subprocess.run(query, capture_output=True, text=True, check=False)
+        listed = done.stdout if done.returncode == 0 else ""
+    return parse_gpus(listed or "")
+
+
+def parse_gpus(text: str) -> list[str]:
+    return list(dict.fromkeys(name for name in text.replace(",", " ").split() if name not in ("-1", "none")))
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerOptions:
+    slots: int | None = None
+    sandbox: str = "auto"
+    allow_mount: list[str] = field(default_factory=list)
+    allow_env: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    cpus: float | None = None
+    gpus: str | None = None
+    farm: str = LONG_LIVED
+
+    def command(self) -> list[str]:
+        return module_command("workers.main", json.dumps(asdict(self)))
+
+    def devices(self) -> list[str]:
+        return machine_gpus() if self.gpus is None else parse_gpus(self.gpus)
