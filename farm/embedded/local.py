@@ -3,8 +3,9 @@
 import os
 import shutil
 import signal
+import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from farm.embedded.options import WorkerOptions
@@ -12,8 +13,8 @@ from farm.embedded.process import Child, module_command
 from farm.settings import make_private, settings, socket_path
 
 
-def scheduler_command(farm: str, *, allow_notify: bool) -> list[str]:
-    return module_command("scheduler.main", "--farm", farm, *["--allow-notify"] * allow_notify)
+def scheduler_command(farm: str, flags: Sequence[str]) -> list[str]:
+    return module_command("scheduler.main", "--farm", farm, *flags)
 
 
 def broker_command(address: Path) -> list[str]:
@@ -47,6 +48,13 @@ class LocalFarm:
             child.keep_running()
         return True
 
+    def wake(self) -> None:
+        """As `Queue.wake`, without a quarter of a second's imports."""
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as broker:
+            broker.connect(str(self.address))
+            broker.sendall(b"PUBLISH farm:scheduler 1\r\n")
+            broker.recv(16)
+
     def stop(self) -> None:
         """The broker goes last, so that the others can say goodbye."""
         everyone = list(self.children.values())
@@ -60,13 +68,13 @@ class LocalFarm:
 
 
 @contextmanager
-def local_farm(options: WorkerOptions, *, allow_notify: bool, quiet: bool) -> Iterator[LocalFarm]:
+def local_farm(options: WorkerOptions, scheduler_flags: Sequence[str], *, quiet: bool) -> Iterator[LocalFarm]:
     """With `quiet`, the parts write to files in FARM_HOME/logs."""
     farm = LocalFarm(options, quiet=quiet)
     try:
         farm.start("broker", broker_command(farm.address))
         farm.start("worker", options.command(), stop=signal.SIGQUIT)
-        farm.start("scheduler", scheduler_command(options.farm, allow_notify=allow_notify))
+        farm.start("scheduler", scheduler_command(options.farm, scheduler_flags))
         yield farm
     finally:
         farm.stop()

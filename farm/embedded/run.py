@@ -17,12 +17,13 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def run_jobs(files: Sequence[Path], options: WorkerOptions, *, restart: bool = False, usd: float | None = None) -> int:
     """Gives the exit status: 0 if every job met a stop rule, 130 after Ctrl-C, else 1."""
     options = replace(options, farm=secrets.token_hex(4), labels=[ANY_LABEL])
-    with interruptible(), local_farm(options, allow_notify=True, quiet=True) as farm:
+    with interruptible(), local_farm(options, ["--allow-notify"], quiet=True) as farm:
         from farm.embedded.batch import Batch  # slow to import, so the parts start first
 
         with Batch(options) as batch:
             try:
                 batch.submit(files, restart=restart, usd=usd)
+                farm.wake()
                 batch.watch(farm.keep_running)
             except KeyboardInterrupt:
                 return INTERRUPTED
