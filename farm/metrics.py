@@ -55,7 +55,7 @@ def _backlog(conn: Connection) -> Metric:
     """Work is only ordered for a free slot, so most of the backlog is experiments that have no order yet."""
     undecided = select(JOB.c.id, func.count()).join(EXPERIMENT, EXPERIMENT.c.job_id == JOB.c.id)
     undecided = undecided.where(RUNNING, EXPERIMENT.c.status.in_(UNDECIDED)).group_by(JOB.c.id)
-    experiments = Counter({job_id: count for job_id, count in conn.execute(undecided)})
+    experiments = Counter(dict(conn.execute(undecided).all()))
     orders = Counter((row.job_id, row.state) for row in conn.execute(select(WORK.c["job_id", "state"]).where(OPEN)))
     backlog: Counter[tuple[str, ...]] = Counter({("", "0"): 0})
     for job in conn.execute(select(JOB.c["id", "spec", "scores"]).where(RUNNING)):
@@ -70,7 +70,7 @@ def _backlog(conn: Connection) -> Metric:
 
 def _slots(conn: Connection) -> Iterator[Metric]:
     leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > now(conn)).group_by(WORK.c.worker)
-    leases = Counter({name: count for name, count in conn.execute(leased)})
+    leases = Counter(dict(conn.execute(leased).all()))
     workers, slots, busy = (Counter[tuple[str, ...]]({("",): 0}) for _ in range(3))
     for worker in live_workers(conn, ""):
         labels = (",".join(sorted(worker.labels)),)

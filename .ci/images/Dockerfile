@@ -10,4 +10,6 @@ CMD ["postgres"]
 
 FROM farm-test-base AS redis
 WORKDIR /data
+COPY redis-entrypoint /usr/local/bin/docker-entrypoint.sh
+ENTRYPOINT ["docker-entrypoint.sh"]
 CMD ["redis-server"]
