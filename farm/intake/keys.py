@@ -67,6 +67,8 @@ def _line(detail: ErrorDetails) -> str:
     name = ".".join(key)
     if kind == "extra_forbidden":
         return f"{name}: unknown key. {_suggestion(key)}"
+    if kind == "json_invalid":
+        return "A value is nested too deeply, or is too large, for a job file."
     if kind == "missing":
         return f"{name}: missing; {MISSING.get(name, 'add it')}."
     if kind == "value_error":

@@ -18,6 +18,7 @@ class FixturesSpec(Section):
     sealed: str | None = None
     all: str | None = None
     expected: str | None = None  # "" says that the fixtures hold no answers
+    inputs: list[str] = []  # a table's input columns; default: all but the answer
     balance: bool = False  # a table's classes count equally
 
 
