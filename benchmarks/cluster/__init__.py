@@ -1,0 +1,1 @@
+"""A real cluster on one machine, for the chaos run and the scale benchmarks."""
