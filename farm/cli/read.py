@@ -9,6 +9,7 @@ from farm.errors import FarmError
 from farm.store import reading
 from farm.store.database import now, open_database
 from farm.views.results import experiment_result, fields_of, job_result, to_json
+from farm.words import UNDECIDED
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -22,7 +23,7 @@ def status(name: Annotated[str | None, NAME] = None, as_json: AsJson = False) ->
             results = [job_result(job, moment) for job in jobs]
             print(to_json(results if name is None else results[0]))
             return
-        pending = [] if name is None or jobs[0].state.ended else reading.undecided(conn, jobs[0].id)
+        pending = [] if name is None or jobs[0].state.ended else reading.experiments_with(conn, jobs[0].id, UNDECIDED)
     from farm.views import terminal
 
     if name is None:

@@ -7,10 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import JSON, Connection, Select, TableClause, column, func, or_, select, table
+from sqlalchemy import Connection, Select, TableClause, column, func, or_, select, table
 
 from farm.errors import FarmError
+from farm.evidence import Score
+from farm.store.columns import Document
 from farm.store.rows import (
+    Effort,
     ExperimentRow,
     FixtureRow,
     JobRow,
@@ -20,7 +23,7 @@ from farm.store.rows import (
     load_evidence,
     load_scoreboard,
 )
-from farm.words import UNDECIDED, JobState, Origin, Outcome, Purpose, Split, Status
+from farm.words import JobState, Origin, Outcome, Purpose, Split, Status
 
 Row = TypeVar("Row")
 
@@ -43,7 +46,7 @@ def _names(row: Any) -> tuple[str, ...]:
 
 
 def _table(name: str, row: type, *more: str) -> TableClause:
-    return table(name, *(column(key, JSON() if key in JSON_COLUMNS else None) for key in (*_names(row), *more)))
+    return table(name, *(column(key, Document() if key in JSON_COLUMNS else None) for key in (*_names(row), *more)))
 
 
 JOB = _table("job", JobRow)
@@ -114,8 +117,8 @@ def experiments(conn: Connection, job_id: int, start: int = 0, skip: Collection[
     return list(_load(conn, ExperimentRow, query.order_by(EXPERIMENT.c.number)))
 
 
-def undecided(conn: Connection, job_id: int) -> list[ExperimentRow]:
-    query = _select(ExperimentRow, EXPERIMENT).where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.status.in_(UNDECIDED))
+def experiments_with(conn: Connection, job_id: int, statuses: Collection[Status]) -> list[ExperimentRow]:
+    query = _select(ExperimentRow, EXPERIMENT).where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.status.in_(statuses))
     return list(_load(conn, ExperimentRow, query.order_by(EXPERIMENT.c.number)))
 
 
@@ -166,11 +169,25 @@ def ideas(conn: Connection, job_id: int) -> list[RequestRow]:
 def trial_seconds(conn: Connection, job_id: int) -> dict[int, float]:
     """The time of all trials of each experiment."""
     query = select(TRIAL.c.experiment, func.sum(TRIAL.c.seconds)).where(TRIAL.c.job_id == job_id)
-    return {number: seconds for number, seconds in conn.execute(query.group_by(TRIAL.c.experiment))}
+    return dict(conn.execute(query.group_by(TRIAL.c.experiment)).all())
 
 
 def own_metrics(conn: Connection, job_id: int) -> Iterator[tuple[int, dict[str, float]]]:
     """The secondary metrics of each trial that ran its experiment's own commit."""
     own = (EXPERIMENT.c.job_id == TRIAL.c.job_id) & (EXPERIMENT.c.number == TRIAL.c.experiment)
     query = select(TRIAL.c.experiment, TRIAL.c.metrics).join(EXPERIMENT, own & (EXPERIMENT.c.commit == TRIAL.c.commit))
-    yield from conn.execute(query.where(TRIAL.c.job_id == job_id).execution_options(yield_per=1000)).tuples()
+    yield from conn.execute(query.where(TRIAL.c.job_id == job_id).execution_options(yield_per=1000))
+
+
+def fixture_scores(conn: Connection, job_id: int, commits: Collection[str]) -> dict[tuple[str, int], Score]:
+    """How each of these commits did on each fixture."""
+    keys = TRIAL.c.commit, TRIAL.c.fixture_id
+    query = select(*keys, func.avg(TRIAL.c.score), func.count(), func.count(TRIAL.c.score)).group_by(*keys)
+    rows = conn.execute(query.where(TRIAL.c.job_id == job_id, TRIAL.c.commit.in_(commits)))
+    return {(commit, fixture): Score(mean, runs, runs - scored) for commit, fixture, mean, runs, scored in rows}
+
+
+def efforts(conn: Connection, job_id: int) -> list[Effort]:
+    query = select(TRIAL.c.purpose, func.count(), func.sum(TRIAL.c.seconds), func.sum(TRIAL.c.cost_usd))
+    found = _load(conn, Effort, query.where(TRIAL.c.job_id == job_id).group_by(TRIAL.c.purpose))
+    return sorted(found, key=lambda effort: list(Purpose).index(effort.purpose))

@@ -1,5 +1,6 @@
 """Stored rows as people read them. They stand apart from the tables, whose import would double the time of `status`."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,8 +103,20 @@ class RequestRow:
     taken_by: int | None
 
 
+@dataclass(frozen=True, slots=True)
+class Effort:
+    """All of a job's trials that were run for one purpose."""
+
+    purpose: Purpose
+    trials: int
+    seconds: float
+    cost_usd: float
+
+
 def _gain(stored: Json | None) -> Gain | None:
-    return Gain(**stored) if stored else None
+    """A bound that is infinite is stored as null."""
+    bounds = {"low": -math.inf, "high": math.inf}
+    return Gain(**bounds | {key: value for key, value in stored.items() if value is not None}) if stored else None
 
 
 def _standing(stored: Json | None) -> Standing | None:

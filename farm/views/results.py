@@ -123,4 +123,8 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 
 def to_json(value: object, indent: int | None = 2) -> str:
-    return json.dumps(value, default=fields_of, indent=indent)
+    """JSON has no infinity, so an interval's open end becomes null."""
+    text = json.dumps(value, default=fields_of, indent=indent)
+    if "Infinity" in text or "NaN" in text:
+        return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=indent)
+    return text

@@ -1,5 +1,6 @@
 """Results in plain words, the same in the terminal, on the page and in the exports."""
 
+import math
 import shlex
 from typing import TYPE_CHECKING
 
@@ -67,6 +68,8 @@ def standing_text(standing: Standing | None) -> str:
 
 def gain_text(gain: Gain) -> str:
     value, low, high = (figure(number, signed=True) for number in (gain.value, gain.low, gain.high))
+    if math.isinf(gain.high - gain.low):
+        return f"{value} ({count(gain.runs, 'run')}, too few for an interval)"
     return f"{value} (95% interval {low} to {high}, {count(gain.runs, 'run')})"
 
 

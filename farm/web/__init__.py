@@ -1,0 +1,1 @@
+"""The web page: live with `farm ui`, and as one file with `farm report`."""

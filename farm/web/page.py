@@ -1,0 +1,22 @@
+"""The one HTML page, and the files that it is made of."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+STATIC = Path(__file__).with_name("static")
+OWN_SCRIPTS = ("dom.js", "charts.js", "tree.js", "panels.js", "experiments.js", "job.js", "app.js")
+# Plotly styles its charts inline, and the icon is a data URL.
+POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
+
+def scripts() -> dict[str, Path]:
+    """In the order in which they run. Plotly is only found, as importing it is slow."""
+    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    return {plotly.name: plotly} | {name: STATIC / name for name in OWN_SCRIPTS}
+
+
+def render(**values: object) -> str:
+    templates = Environment(loader=PackageLoader("farm.web"), autoescape=True, undefined=StrictUndefined)
+    return templates.get_template("page.html.jinja").render(values)

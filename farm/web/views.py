@@ -1,0 +1,156 @@
+"""The documents that the page draws, each under the path at which it asks for them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from farm.evidence import Gain, Standing
+from farm.spec.job import JobSpec
+from farm.store import reading
+from farm.store.database import now
+from farm.store.rows import ExperimentRow, JobRow
+from farm.views import wording
+from farm.views.detail import Detail, Run, experiment_facts, trace_parts
+from farm.views.feed import in_order_of_verdict
+from farm.views.results import JobResult, job_result
+from farm.views.text import printable
+from farm.words import Origin, Status
+
+Interval = tuple[float, float, float]  # a score, and its bounds
+TRIALS_LISTED = 1000
+WORDS_LISTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """A job at a glance."""
+
+    id: int
+    parent_id: int | None
+    forked_from: int | None
+    goal: str
+    maximise: bool
+    candidates: int
+    cap_usd: float
+    result: JobResult
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """An experiment, as the charts and lists need it."""
+
+    number: int
+    status: Status
+    parent: int | None
+    weakness: str | None
+    description: str
+    reason: str
+    gain: float | None
+    held_in: Interval | None
+    held_out: Interval | None
+    cost_usd: float
+    seconds: float  # from the job's start to its verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The best's scores after a keep."""
+
+    number: int
+    held_in: float | None
+    held_out: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobPage:
+    card: Card
+    forks: list[Card]
+    take: str
+    sealed: str
+    target: float | None
+    stages: dict[str, int]
+    steps: list[Step]
+    points: list[Point]  # in the order of their verdicts, and then the undecided
+    ideas: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class ExperimentPage:
+    facts: dict[str, str]
+    diff: str
+    trials: list[Run]
+    more_trials: int
+
+
+def card_of(job: JobRow, moment: float) -> Card:
+    spec = JobSpec.model_validate(job.spec)
+    limits = spec.stop.candidates, spec.stop.usd
+    result = job_result(job, moment)
+    return Card(job.id, job.parent_id, job.forked_from, spec.goal, spec.evaluate.maximise, *limits, result)
+
+
+def cards(conn: Connection, ids: list[int] | None = None) -> list[Card]:
+    moment = now(conn)
+    return [card_of(job, moment) for job in reading.jobs(conn, ids)]
+
+
+def _step(number: int, standing: Standing | None) -> Step:
+    if standing is None:
+        return Step(number, None, None)
+    return Step(number, standing.held_in.mean, standing.held_out.mean if standing.held_out else None)
+
+
+def _interval(base: float | None, gain: Gain | None, sign: int) -> Interval | None:
+    if base is None or gain is None:
+        return None
+    low, high = sorted((base + sign * gain.low, base + sign * gain.high))
+    return base + sign * gain.value, low, high
+
+
+def _point(job: JobRow, entry: ExperimentRow, parent: Step | None, sign: int) -> Point:
+    score, gain = entry.evidence.score, entry.evidence.held_in
+    moment = entry.decided_at or entry.created_at
+    return Point(
+        number=entry.number,
+        status=entry.status,
+        parent=entry.parent,
+        weakness=entry.weakness,
+        description=entry.description[:WORDS_LISTED],
+        reason=entry.reason[:WORDS_LISTED],
+        gain=gain.value if gain else None,
+        held_in=_interval(score - sign * gain.value, gain, sign) if gain and score is not None else None,
+        held_out=_interval(parent.held_out, entry.evidence.held_out, sign) if parent else None,
+        cost_usd=entry.cost_usd,
+        seconds=0 if entry.origin is Origin.BASELINE else round(moment - job.created_at, 2),
+    )
+
+
+def job_page(conn: Connection, job_id: int) -> JobPage:
+    job, family = reading.job(conn, job_id), cards(conn, [job_id])
+    card = next(member for member in family if member.id == job_id)
+    entries = reading.experiments(conn, job_id)
+    decided, pending = in_order_of_verdict(entries), [entry for entry in entries if not entry.status.decided]
+    steps = {0: _step(0, job.scores.baseline)}
+    steps |= {e.number: _step(e.number, e.evidence.standing) for e in decided if e.status is Status.KEEP}
+    sign = 1 if card.maximise else -1
+    return JobPage(
+        card=card,
+        forks=[member for member in family if member.id != job_id],
+        take=wording.take_command(job),
+        sealed=wording.gain_text(job.scores.sealed) if job.scores.sealed else "",
+        target=job.spec["stop"]["target"],
+        stages=dict(Counter(entry.status.value for entry in pending)),
+        steps=list(steps.values()),
+        points=[_point(job, entry, steps.get(entry.parent or 0), sign) for entry in decided + pending],
+        ideas=[idea.text for idea in reading.ideas(conn, job_id) if idea.taken_by is None],
+    )
+
+
+def experiment_page(job: JobRow, detail: Detail) -> ExperimentPage:
+    more = max(0, len(detail.trials) - TRIALS_LISTED)
+    return ExperimentPage(experiment_facts(job, detail.entry), detail.diff, detail.trials[:TRIALS_LISTED], more)
+
+
+def trace_page(conn: Connection, job_id: int, trial_id: int) -> dict[str, str]:
+    return {heading: printable(text) for heading, text in trace_parts(reading.trace(conn, job_id, trial_id)).items()}
