@@ -1,0 +1,75 @@
+"""`farm demo`: a small real job that needs no key, network or service."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from farm.embedded.options import WorkerOptions
+from farm.embedded.run import run_jobs
+from farm.errors import FarmError
+from farm.git import git
+from farm.settings import settings
+
+SLOTS = 4
+OPENING = """\
+The demo looks for a zlib preset dictionary that makes log messages smaller.
+No model is used: a short script proposes phrases that it finds in the traces, and zlib gives the score.
+Some phrases help only the hosts that the script saw, and the held-out logs turn those down.
+"""
+UNCONFINED = "bubblewrap is not available here, so the demo's own two scripts run without a sandbox.\n"
+CLOSING = """
+See why a change was kept or not:  farm log demo  and  farm show demo 1
+To let a model propose, set ANTHROPIC_API_KEY, and replace `command` under [propose] with
+model = "claude-sonnet-5-6". Then:  farm run --restart {job}"""
+
+
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(file_okay=False, help="Where to make the demo's repo. Default: in FARM_HOME.")
+    ] = None,
+) -> None:
+    """Run a real search, on a compression dictionary, with no model, key or network."""
+    job = _make_repo((folder or settings().home / "demo").resolve())
+    confined = _bubblewrap_works()
+    print(OPENING + ("" if confined else UNCONFINED), flush=True)
+    # The job calls python3, which need not be on the user's PATH.
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.getenv("PATH", os.defpath)])
+    status = run_jobs([job], WorkerOptions(SLOTS, "bwrap" if confined else "none"), restart=True)
+    if status == 0:
+        print(CLOSING.format(job=shlex.quote(str(job))))
+    raise typer.Exit(status)
+
+
+def _packaged_job() -> Path:
+    package = Path(__file__).parents[1]
+    in_wheel = package / "demo_job"
+    return in_wheel if in_wheel.is_dir() else package.parent / "fixtures" / "demo"
+
+
+def _make_repo(folder: Path) -> Path:
+    """Gives the job file. A demo that is there already is run again, and nothing of the user's is overwritten."""
+    source, job = _packaged_job(), folder / "job.toml"
+    if (folder / ".git").is_dir() and job.is_file() and job.read_bytes() == (source / job.name).read_bytes():
+        return job
+    if folder.exists() and any(folder.iterdir()):
+        raise FarmError(f"{folder} holds other files than the demo's own. Name a new folder: farm demo FOLDER")
+    try:
+        shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    except OSError as error:
+        raise FarmError(f"The demo cannot be written to {folder}: {error}. Name another: farm demo FOLDER") from None
+    git(folder, "init", "-q", "--initial-branch=main")
+    git(folder, "add", "--all")
+    git(folder, "commit", "-q", "-m", "Start with an empty dictionary")
+    return job
+
+
+def _bubblewrap_works() -> bool:
+    """Docker is no fallback here, because it might have to fetch an image."""
+    probe = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
+    return bool(shutil.which("bwrap")) and subprocess.run(probe, capture_output=True).returncode == 0
