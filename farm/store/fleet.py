@@ -38,7 +38,7 @@ class Needs(NamedTuple):
 
     def __str__(self) -> str:
         wants = [f"the label {label}" for label in self.labels]
-        wants += [f"{count:g} {unit}" for count, unit in ((self.cpus, "CPUs"), (self.gpus, "GPUs")) if count]
+        wants += [f"{n:g} {unit}{'s' * (n != 1)}" for n, unit in ((self.cpus, "CPU"), (self.gpus, "GPU")) if n]
         return " and ".join(wants)
 
 

@@ -130,7 +130,7 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticke
         needs = Needs(**row.needs or {})
         able = [each for each in workers if needs.met_by(each) and (not row.sent_at or busy[each.name] < each.slots)]
         if able:
-            chosen = min(able, key=lambda each: busy[each.name] / each.slots)
+            chosen = min(able, key=lambda each: _load(each, workers, busy, alone=row.company == Company.ALONE))
             busy[chosen.name] += 1
             tickets.append(
                 Ticket(row.id, row.title, chosen.name if row.needs or row.company == Company.ALONE else None)
@@ -140,9 +140,15 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticke
     return tickets
 
 
+def _load(worker: Worker, workers: Sequence[Worker], busy: Counter[str], *, alone: bool) -> float:
+    if alone:
+        return sum(busy[each.name] for each in workers if each.host == worker.host)
+    return busy[worker.name] / worker.slots
+
+
 def _busy_slots(conn: Connection, moment: float) -> Counter[str]:
     leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > moment).group_by(WORK.c.worker)
-    return Counter(dict(conn.execute(leased).tuples().all()))
+    return Counter(dict(conn.execute(leased).all()))
 
 
 def expire(conn: Connection, attempts: int) -> None:
