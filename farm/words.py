@@ -68,6 +68,7 @@ class Purpose(StrEnum):
     PROPOSE = "propose"
     SCREEN = "screen"
     PROVE = "prove"
+    CHECK = "check"  # on the held-in fixtures that a proof did not aim at
     HOLD_OUT = "hold-out"
     LAND = "land"
     RECHECK = "recheck"  # the best again: for its noise, its drift and fresh traces

@@ -92,9 +92,11 @@ class Candidate:
     fingerprint: str = ""
     simpler: bool = False
     quotes_fixture: bool = False
-    round: int = 0
+    landed_at: int = 0  # its landing's place in the lineage of bests
+    counts: bool = True  # toward a plateau: not so if another change overtook it
+    round: int = 0  # rises each time that it must earn its place again
     targets: list[int] = field(default_factory=list)
-    stake: float = 0
+    stake: float = 0  # of the error budget, while its proof runs
 
 
 @dataclass(frozen=True, slots=True)

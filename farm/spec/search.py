@@ -42,3 +42,4 @@ class StopSpec(Section):
     plateau: int = Field(15, ge=1)
     usd: float = Field(25, gt=0)
     minutes: float | None = Field(None, gt=0)
+    forks: int = Field(1, ge=0)  # that the job may start by itself at plateaus

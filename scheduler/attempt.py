@@ -1,0 +1,211 @@
+"""One candidate's way through screen, proof and check."""
+
+from dataclasses import dataclass
+
+from farm.spec.search import AcceptSpec
+from farm.words import Outcome, Purpose, Split, Status
+from scheduler.accept import Answer
+from scheduler.check import Check, strata
+from scheduler.contest import Contest
+from scheduler.ledger import Ledger
+from scheduler.memory import Memory
+from scheduler.prove import Proof
+from scheduler.screen import Screen
+from scheduler.state import Block, Candidate, Run
+
+FAILS = {Outcome.CRASHED: "crashes", Outcome.TIMED_OUT: "times out", Outcome.GATE_FAILED: "fails the gate"}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Reasons hold no held-out figure, since proposers may read them."""
+
+    status: Status
+    reason: str
+    failure: Outcome | None = None
+
+
+def fails_more(contest: Contest) -> Verdict | None:
+    if not contest.fails_more():
+        return None
+    reason = f"It {FAILS[contest.failure]} more often than its parent: in {contest.failed} of {contest.done} runs."
+    return Verdict(Status.CRASH, reason, contest.failure)
+
+
+class Attempt:
+    def __init__(self, candidate: Candidate, ledger: Ledger, memory: Memory, rules: AcceptSpec) -> None:
+        assert candidate.commit
+        self.candidate, self.commit = candidate, candidate.commit
+        self._ledger, self._memory, self._rules = ledger, memory, rules
+        self.screen = Screen(
+            ledger, memory, self.commit, candidate.parent_commit, candidate.targets, candidate.weakness
+        )
+        self.proof: Proof | None = None
+        self.check: Check | None = None
+        self.pending: set[Block] = set()
+
+    def next_block(self, *, spare: bool) -> Block | None:
+        candidate = self.candidate
+        if candidate.status is Status.SCREENING:
+            return self._block(Purpose.SCREEN, self.screen.contest, self.screen.next_fixture(spare=spare))
+        if candidate.status is Status.PROVING:
+            proof = self._proof()
+            fixture = proof.next_fixture(candidate.stake, likely=self.screen.cleared, spare=spare)
+            return self._block(Purpose.PROVE, proof.contest, fixture)
+        if candidate.status is Status.CHECKING:
+            check = self._check()
+            for purpose, side in ((Purpose.HOLD_OUT, check.outside), (Purpose.CHECK, check.inside)):
+                if side and (block := self._block(purpose, side.contest, side.next_fixture(spare=spare))):
+                    return block
+        return None
+
+    def count(self, block: Block, count: int) -> None:
+        """Count a block as asked for, or with -1 as taken back."""
+        self._contest(block.purpose).ask(block.fixture, count)
+        if block.purpose is Purpose.PROVE:
+            self._proof().pending += count
+
+    def take(self, block: Block, runs: list[Run]) -> None:
+        if block.purpose is Purpose.SCREEN:
+            self.screen.take(block.fixture, runs)
+        elif block.purpose is Purpose.HOLD_OUT:
+            self._check().take_held_out(block.fixture, runs)
+        else:
+            if block.purpose is Purpose.PROVE:
+                self._proof().pending -= 1
+                self._proof().take(block.fixture, runs)
+            self._contest(block.purpose).take(block.fixture, runs)
+
+    def advance(self) -> Verdict | None:
+        """Move on as far as the runs allow. A verdict ends the attempt."""
+        candidate = self.candidate
+        if candidate.status is Status.SCREENING:
+            return fails_more(self.screen.contest) or self._after_screen()
+        if candidate.status is Status.PROVING:
+            return fails_more(self._proof().contest) or self._after_proof()
+        return self._after_check() if candidate.status is Status.CHECKING else None
+
+    def record_evidence(self) -> None:
+        evidence, ledger, parent = self.candidate.evidence, self._ledger, self.candidate.parent_commit
+        if self.check and self.check.inside.contest.done:
+            evidence.held_in = self.check.inside.measure().reported(ledger, parent)
+            if self.check.outside and self.check.outside.contest.done:
+                evidence.held_out = self.check.outside.measure().reported(ledger, parent, Split.HELD_OUT)
+                evidence.margin = ledger.gain_in_units(self.check.margin, parent, Split.HELD_OUT)
+        else:
+            contest = self.proof.contest if self.proof and self.proof.pairs else self.screen.contest
+            if contest.done == contest.failed:
+                return
+            gain = contest.estimate(0)
+            if contest is self.screen.contest:
+                gain = gain.scaled(ledger.share(self.screen.targets, Split.HELD_IN))
+            evidence.held_in = gain.reported(ledger, parent)
+        if (score := ledger.score(parent, Split.HELD_IN).mean) is not None:
+            evidence.score = score + ledger.sign * evidence.held_in.value
+
+    def _after_screen(self) -> Verdict | None:
+        candidate, answer = self.candidate, self.screen.answer()
+        if answer is Answer.YES:
+            if candidate.weakness is None:
+                gains = self.screen.gains()
+                top = max((gain for gain, _ in gains.values()), default=0)
+                candidate.targets = [f for f, (gain, _) in gains.items() if gain >= top / 2] or candidate.targets
+            self._memory.learn_from_screen(self.screen.gains(), cleared=self.screen.cleared)
+            candidate.status = Status.PROVING
+        elif answer is Answer.NO:
+            self._memory.misses += 1
+            return self._no_gain(self.screen.contest, "It showed no gain where it was aimed, in {} run{}.")
+        return None
+
+    def _after_proof(self) -> Verdict | None:
+        candidate, memory, proof = self.candidate, self._memory, self._proof()
+        if not candidate.stake or (answer := proof.answer(candidate.stake)) is Answer.OPEN:
+            return None
+        if not self._ledger.noise.exact:
+            candidate.evidence.odds, candidate.evidence.odds_needed = proof.odds, 1 / candidate.stake
+        if answer is Answer.NO:
+            memory.lose(candidate)
+            return self._no_gain(proof.contest, "Its gain was not shown beyond noise, in {} fresh pair{} of runs.")
+        candidate.stake = 0
+        gains = [seen[0] for f in candidate.targets if (seen := proof.contest.difference(f))]
+        memory.learn_from_proof(gains, named=bool(candidate.weakness), cause_stayed=self.left_its_cause)
+        candidate.status = Status.CHECKING
+        return self._after_check()
+
+    def _no_gain(self, contest: Contest, reason: str) -> Verdict | None:
+        """A shorter version that is not clearly worse goes on, to be matched against the last proven gain."""
+        candidate, gain = self.candidate, contest.estimate(0)
+        if not candidate.simpler or gain.value + 1.3 * gain.error < -1e-12:
+            return Verdict(Status.DISCARD, reason.format(contest.done, "s" * (contest.done != 1)))
+        candidate.evidence.simplification = True
+        candidate.status = Status.CHECKING
+        return None
+
+    def _after_check(self) -> Verdict | None:
+        check = self._check()
+        check.weigh()
+        inside, outside = check.inside, check.outside
+        if verdict := fails_more(inside.contest):
+            return verdict
+        if outside and (outside.answer is Answer.NO or outside.contest.fails_more()):
+            quoted = " It quotes a held-in fixture, so it had to gain there." * self.candidate.quotes_fixture
+            return Verdict(Status.DISCARD, f"It did not generalise to the held-out fixtures.{quoted}")
+        if inside.answer is Answer.TOO_SMALL:
+            return Verdict(Status.INTERESTING, f"Its gain is real, but under min_delta ({self._rules.min_delta:g}).")
+        if inside.answer is Answer.NO:
+            if check.parity:
+                return Verdict(Status.DISCARD, "It was not shown to hold the score.")
+            self._memory.side_effects += check.side_effect < 0
+            return Verdict(Status.DISCARD, "It helps where it was aimed, but shows no gain over all held-in fixtures.")
+        if inside.answer is Answer.YES and (not outside or outside.answer is Answer.YES):
+            self.candidate.status = Status.READY
+        return None
+
+    @property
+    def left_its_cause(self) -> bool:
+        return self.screen.stayed > 0 and not self.screen.gone and not self._ledger.noise.flickers
+
+    def _block(self, purpose: Purpose, contest: Contest, fixture: int | None) -> Block | None:
+        if fixture is None:
+            return None
+        commits = contest.pair() if purpose is Purpose.PROVE else contest.commits_for(fixture)
+        return Block(purpose, self.candidate.number, self.candidate.round, fixture, commits)
+
+    def _contest(self, purpose: Purpose) -> Contest:
+        if purpose is Purpose.SCREEN:
+            return self.screen.contest
+        if purpose is Purpose.PROVE:
+            return self._proof().contest
+        check = self._check()
+        return check.outside.contest if check.outside and purpose is Purpose.HOLD_OUT else check.inside.contest
+
+    def _held_in(self, reference: str, targets: list[int]) -> Contest:
+        ledger = self._ledger
+        layers = strata(ledger, reference, Split.HELD_IN, targets)
+        effect = self._memory.expected_effect(ledger.noise.sigma)
+        return Contest(ledger, self.commit, reference, layers, effect, selected=bool(targets))
+
+    def _proof(self) -> Proof:
+        if self.proof is None:
+            contest, gains = self._held_in(self.candidate.parent_commit, self.candidate.targets), self.screen.gains()
+            self.proof = Proof(self._ledger, self._memory, contest, {f: gains.get(f) for f in self.candidate.targets})
+        return self.proof
+
+    def _check(self) -> Check:
+        if self.check is None:
+            if self.candidate.evidence.simplification:
+                parent, memory = self.candidate.parent_commit, self._memory
+                since_anchor = parent in memory.lineage[memory.lineage.index(memory.anchor) :]
+                contest, parity = self._held_in(memory.anchor if since_anchor else parent, []), True
+            else:
+                contest, parity = self._proof().contest, self._proof().mends_failures
+                contest.effect = max(self._proof().effect, contest.effect / 2)
+            self.check = Check(self._ledger, self._memory, self._rules, self.candidate, contest, parity=parity)
+            self.check.cleared_inside = self.screen.cleared
+        return self.check
+
+    def checked(self) -> Check:
+        """The check of a candidate that has passed it, with its estimates up to date."""
+        check = self._check()
+        check.weigh()
+        return check

@@ -1,0 +1,191 @@
+"""One commit against another on a sample of fixtures: which to run next, and what the runs show."""
+
+from dataclasses import dataclass
+from math import comb, sqrt
+
+from farm.evidence import Gain
+from farm.words import Outcome, Split
+from scheduler.ledger import Ledger
+from scheduler.state import Run
+
+TOO_MANY_FAILURES = 0.004  # the chance of so many failures from a commit no worse than its parent
+RERUNS_OF_A_FAILURE = 5
+UNEVENNESS = 0.35  # how much a change's effect is first taken to vary between fixtures, as a share of its size
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A mean gain in value, and its standard error."""
+
+    value: float
+    error: float
+    runs: int
+    final: bool = False  # no more runs will come
+
+    def scaled(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.error * factor, self.runs, self.final)
+
+    def reported(self, ledger: Ledger, over: str, split: Split = Split.HELD_IN) -> Gain:
+        value, low, high = (ledger.gain_in_units(self.value + z * self.error, over, split) for z in (0, -1.96, 1.96))
+        return Gain(value, low, high, self.runs)
+
+
+class Row:
+    """The commit's runs on one fixture."""
+
+    __slots__ = ("asked", "failed", "pair_total", "pairs", "scored", "total")
+
+    def __init__(self) -> None:
+        self.asked = self.scored = self.failed = self.pairs = 0
+        self.total = self.pair_total = 0.0
+
+
+def chance_of_at_least(count: int, tries: int, rate: float) -> float:
+    return 1 - sum(comb(tries, k) * rate**k * (1 - rate) ** (tries - k) for k in range(count))
+
+
+class Contest:
+    """Fixtures come in strata that are sampled apart, such as those that show a weakness and those that don't."""
+
+    def __init__(
+        self, ledger: Ledger, commit: str, reference: str, strata: list[list[int]], effect: float, *, selected: bool
+    ) -> None:
+        self.ledger, self.commit, self.reference = ledger, commit, reference
+        self.strata = [stratum for stratum in strata if stratum]
+        self.size = sum(map(len, self.strata))
+        self.effect = effect
+        self.rows: dict[int, Row] = {}
+        self.asked = self.done = self.failed = 0
+        self.failure = Outcome.CRASHED
+        self._selected = selected
+        self._cells = ledger.of(reference)
+        self._weights = [sum(map(ledger.weight.__getitem__, stratum)) for stratum in self.strata]
+
+    @property
+    def reuses(self) -> bool:
+        return self.ledger.steady and not (self._selected and self.ledger.noise.selective)
+
+    def row(self, fixture: int) -> Row:
+        return self.rows.get(fixture) or self.rows.setdefault(fixture, Row())
+
+    def ask(self, fixture: int, count: int = 1) -> None:
+        self.row(fixture).asked += count
+        self.asked += count
+
+    def pair(self) -> tuple[str, ...]:
+        """In random order, so that drift favours neither."""
+        return (self.commit, self.reference) if self.ledger.dice.random() < 0.5 else (self.reference, self.commit)
+
+    def commits_for(self, fixture: int) -> tuple[str, ...]:
+        """The reference runs too, unless it has more stored runs here than the commit has."""
+        cell, row = self._cells.get(fixture), self.row(fixture)
+        enough = cell and (self.ledger.noise.exact or cell.scored + cell.failed > row.asked)
+        return (self.commit,) if enough and self.reuses and not row.failed else self.pair()
+
+    def next_fixture(self) -> int:
+        """From the stratum in which one more run tells most, the fixture with the fewest runs."""
+        choice, most = self.strata[0][0], -1.0
+        for stratum, weight in zip(self.strata, self._weights, strict=True):
+            counts = [row.asked if (row := self.rows.get(f)) else 0 for f in stratum[: self.asked + 1]]
+            fewest, runs = min(counts), sum(counts)
+            worth = weight * weight / ((runs + 0.02) * (runs + 1))
+            if fewest:
+                worth *= 0.0 if self.ledger.noise.exact else 0.5
+            if worth > most:
+                choice, most = stratum[counts.index(fewest)], worth
+        return choice
+
+    def take(self, fixture: int, runs: list[Run]) -> None:
+        row, value = self.row(fixture), self.ledger.value
+        mine = theirs = None
+        for run in runs:
+            if run.commit != self.commit:
+                theirs = value(run)
+            elif (mine := value(run)) is None:
+                self.failure = run.outcome
+        self.done += 1
+        if mine is None:
+            row.failed += 1
+            self.failed += 1
+            return
+        row.scored += 1
+        row.total += mine
+        if theirs is not None:
+            row.pairs += 1
+            row.pair_total += mine - theirs
+
+    def difference(self, fixture: int) -> tuple[float, float] | None:
+        """The gain on one fixture, and its variance in units of one run's."""
+        row, cell = self.rows.get(fixture), self._cells.get(fixture)
+        if not row or not row.scored:
+            return None
+        if cell and cell.scored and self.reuses:
+            return row.total / row.scored - cell.total / cell.scored, 1 / row.scored + 1 / cell.scored
+        return (row.pair_total / row.pairs, 2 / row.pairs) if row.pairs else None
+
+    def reference_fails(self, fixture: int) -> bool:
+        cell = self._cells.get(fixture)
+        return cell is not None and cell.failed > cell.scored
+
+    def parts(self) -> list[tuple[float, float]]:
+        """What each stratum adds to the mean gain, and the variance of that."""
+        noise, weight_of = self.ledger.noise.sigma**2, self.ledger.weight
+        found = []
+        for stratum, whole in zip(self.strata, self._weights, strict=True):
+            size, count = len(stratum), 0
+            weights = total = spread = plain = squares = expected = 0.0
+            for fixture in stratum if size <= 2 * len(self.rows) else self.rows.keys() & stratum:
+                weight = weight_of[fixture]
+                if seen := self.difference(fixture):
+                    gain, variance = seen
+                    count, weights, total = count + 1, weights + weight, total + weight * gain
+                    spread += weight * weight * variance
+                    plain, squares, expected = plain + gain, squares + gain * gain, expected + variance
+                elif self.reference_fails(fixture):
+                    size, whole = size - 1, whole - weight
+            if not count:
+                found.append((whole if size else 0.0, 0.0, self.effect**2))
+                continue
+            excess = max(0.0, squares - plain * plain / count - noise * expected * (count - 1) / count)
+            unevenness = (excess + (UNEVENNESS * self.effect) ** 2) / count
+            found.append((whole, total / weights, noise * spread / weights**2 + unevenness * (1 / count - 1 / size)))
+        everything = sum(whole for whole, _, _ in found) or 1.0
+        return [(whole / everything * mean, (whole / everything) ** 2 * variance) for whole, mean, variance in found]
+
+    def estimate(self, cap: int) -> Estimate:
+        parts = self.parts()
+        final = self.done >= cap or (self.ledger.noise.exact and self.covered())
+        return Estimate(sum(gain for gain, _ in parts), sqrt(sum(variance for _, variance in parts)), self.done, final)
+
+    def covered(self) -> bool:
+        return self.done >= self.size and sum(row.scored + row.failed > 0 for row in self.rows.values()) >= self.size
+
+    def in_doubt(self) -> list[int]:
+        """Fixtures on which the commit has mostly failed, though the reference does not: a fluke, or not?"""
+        if not self.failed:
+            return []
+        return [
+            fixture
+            for fixture, row in self.rows.items()
+            if row.scored < row.failed < RERUNS_OF_A_FAILURE and not self.reference_fails(fixture)
+        ]
+
+    def rerun(self) -> int | None:
+        idle = (f for f in self.in_doubt() if (row := self.rows[f]).asked == row.scored + row.failed)
+        return next(idle, None)
+
+    def fails_more(self) -> bool:
+        """Whether the commit fails clearly more often than the reference, on one fixture or over all."""
+        if self.failed < 2:
+            return False
+        usual, expected, failed, tries = self.ledger.failure_rate, 0.0, 0, 0
+        for fixture, row in self.rows.items():
+            if self.reference_fails(fixture):
+                continue
+            cell, runs = self._cells.get(fixture), row.scored + row.failed
+            rate = (cell.failed + 8 * usual) / (cell.failed + cell.scored + 8) if cell else usual
+            hopeless = not row.scored and row.failed >= RERUNS_OF_A_FAILURE
+            if hopeless or (row.failed > 1 and chance_of_at_least(row.failed, runs, rate) < TOO_MANY_FAILURES / 4):
+                return True
+            expected, failed, tries = expected + rate * runs, failed + row.failed, tries + runs
+        return failed > 2 and chance_of_at_least(failed, tries, max(usual, expected / tries)) < TOO_MANY_FAILURES

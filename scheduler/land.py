@@ -1,0 +1,125 @@
+"""Step 6: measure a stack of proven changes afresh, as the exact tree that would become the best."""
+
+from enum import Enum, auto
+from math import sqrt
+
+from farm.spec.search import AcceptSpec
+from farm.words import Purpose, Split
+from scheduler.accept import CLEARLY
+from scheduler.attempt import Attempt
+from scheduler.check import NOISE_MARGIN, cap_for, rounding, strata
+from scheduler.contest import Contest, Estimate
+from scheduler.ledger import Ledger
+from scheduler.memory import Memory
+from scheduler.state import Block, Run
+
+FEWEST_RUNS = 3  # on a split, under noise, as the best's reported score comes from these
+
+
+class Result(Enum):
+    OPEN = auto()
+    LANDS = auto()
+    FALLS_SHORT = auto()
+    TOO_SMALL = auto()
+    LOSES_HELD_OUT = auto()
+
+
+def runs_to_land(ledger: Ledger) -> int:
+    panels = (len(ledger.panel(split)) for split in (Split.HELD_IN, Split.HELD_OUT))
+    return sum(max(size, FEWEST_RUNS) for size in panels if size) * (1 if ledger.steady else 2)
+
+
+class Landing:
+    def __init__(self, members: list[Attempt], ledger: Ledger, memory: Memory, rules: AcceptSpec) -> None:
+        self.members, self.tip = members, memory.stack_commits[-1]
+        self.pending: set[Block] = set()
+        self._ledger, self._memory, self._rules = ledger, memory, rules
+        self._checks = [member.checked() for member in members]
+        self._parity = any(check.parity for check in self._checks)
+        simplifies = members[0].candidate.evidence.simplification
+        self.reference = memory.anchor if simplifies else ledger.best
+        targets = list(dict.fromkeys(f for member in members for f in member.candidate.targets))
+        effect = max(check.inside.contest.effect for check in self._checks)
+        self.inside, self.outside = (
+            Contest(ledger, self.tip, self.reference, layers, effect, selected=False)
+            for layers in (strata(ledger, self.reference, Split.HELD_IN, targets), [ledger.panel(Split.HELD_OUT)])
+        )
+        self._granted = 0
+        self._sides = [(self.inside, Split.HELD_IN), (self.outside, Split.HELD_OUT)]
+
+    def next_block(self) -> Block | None:
+        for contest, split in self._sides:
+            if contest.size and (fixture := self._due(contest, split)) is not None:
+                number = self.members[0].candidate.number if len(self.members) == 1 else None
+                return Block(Purpose.LAND, number, self._memory.stack_round, fixture, contest.commits_for(fixture))
+        return None
+
+    def count(self, block: Block, count: int) -> None:
+        self._contest(block).ask(block.fixture, count)
+
+    def take(self, block: Block, runs: list[Run]) -> None:
+        self._contest(block).take(block.fixture, runs)
+
+    def result(self) -> Result:
+        inside, outside = self.inside, self.outside
+        if inside.fails_more() or outside.fails_more():
+            return Result.FALLS_SHORT
+        if inside.asked > inside.done or outside.asked > outside.done or self.next_block():
+            return Result.OPEN
+        if outside.size and self._loses_held_out():
+            return Result.LOSES_HELD_OUT
+        result = self._on_held_in(inside.estimate(cap_for(inside)))
+        if result is Result.OPEN:
+            self._granted = min(inside.done + max(4, inside.done // 2), cap_for(inside))
+        return result
+
+    def _on_held_in(self, gain: Estimate) -> Result:
+        ledger, slack = self._ledger, rounding(self._ledger)
+        if self._parity:
+            holds = gain.value + CLEARLY * gain.error >= -NOISE_MARGIN * ledger.noise.sigma - slack
+            return Result.LANDS if holds else Result.FALLS_SHORT
+        if len(self.members) > 1 and (doubt := self._against_parts(gain)) is not Result.LANDS:
+            return doubt
+        doubt, upper = self._memory.doubt(0.05), gain.value + CLEARLY * gain.error
+        if len(self.members) == 1 and self.members[0].candidate.parent_commit == self.reference:
+            # On one fixture, the proof has already shown the whole gain of this very tree.
+            doubt = -CLEARLY if self.inside.size == 1 else doubt / 2 if gain.final else doubt
+        if gain.value - doubt * gain.error <= slack:
+            return Result.FALLS_SHORT if gain.final or gain.value + gain.error <= slack else Result.OPEN
+        too_small = upper + gain.error < ledger.gain_in_value(self._rules.min_delta, self.reference) - slack
+        return Result.TOO_SMALL if too_small else Result.LANDS
+
+    def _against_parts(self, gain: Estimate) -> Result:
+        """A stack that gains less than its parts did may hold one that now brings nothing."""
+        parts = [check.part for check in self._checks]
+        smallest = max(min(part for part, _ in parts), 0.0)
+        shortfall = sum(part for part, _ in parts) - gain.value
+        error = sqrt(gain.error**2 + sum(variance for _, variance in parts))
+        if shortfall > max(smallest / 2, 2.8 * error):
+            return Result.FALLS_SHORT
+        if shortfall > max(smallest / 2, 1.3 * error):
+            return Result.FALLS_SHORT if gain.final or gain.error < 0.6 * error else Result.OPEN
+        weaknesses = [member.candidate.weakness for member in self.members]
+        may_overlap = self._memory.side_effects or any(w is None or w in self._memory.broad for w in weaknesses)
+        if may_overlap and shortfall + error > smallest:
+            return Result.FALLS_SHORT if gain.final or gain.error < 0.6 * error else Result.OPEN
+        return Result.LANDS
+
+    def _loses_held_out(self) -> bool:
+        ledger, gain = self._ledger, self.outside.estimate(0)
+        tolerance = -ledger.gain_in_value(-self._rules.tolerance, self.reference, Split.HELD_OUT)
+        allowed = tolerance + max(check.margin for check in self._checks) + rounding(ledger)
+        return gain.value + CLEARLY * gain.error < -allowed
+
+    def _due(self, contest: Contest, split: Split) -> int | None:
+        if (again := contest.rerun()) is not None:
+            return again
+        panel, exact = self._ledger.panel(split), self._ledger.noise.exact
+        for fixture in panel:
+            if not contest.row(fixture).asked:
+                return fixture
+        wanted = max(0 if exact else FEWEST_RUNS, self._granted if contest is self.inside else 0)
+        return contest.next_fixture() if contest.asked < wanted else None
+
+    def _contest(self, block: Block) -> Contest:
+        return self.inside if block.fixture in self._ledger.held_in else self.outside

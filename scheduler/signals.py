@@ -1,0 +1,50 @@
+"""Five signs that a search is going in circles, as advice for proposers.
+
+Each looks at the latest decided candidates in the order in which they were proposed, and skips those
+still at work, so that it means the same however the results came in.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice, pairwise, takewhile
+
+from farm.words import Outcome, Status
+from scheduler.state import Candidate
+
+LOOKED_AT = 40
+JUDGED = (Status.KEEP, Status.DISCARD, Status.CRASH, Status.INTERESTING)
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    name: str
+    meaning: str
+    action: str
+
+
+def convergence_signals(candidates: dict[int, Candidate], files_of: Callable[[int], list[str]]) -> list[Signal]:
+    latest = [c for c in islice(reversed(candidates.values()), LOOKED_AT) if c.status in JUDGED and c.counts]
+    kept = [candidate.status is Status.KEEP for candidate in latest]
+    found = []
+    if (discards := len(list(takewhile(lambda keep: not keep, kept)))) >= 5:
+        meaning = f"The last {discards} candidates were discarded."
+        found.append(Signal("discards", meaning, "Change the approach completely, or take up a parked idea."))
+    if len(latest) >= 5 and any(kept[:5]) and _relative_gain(latest[:5]) < 0.005:
+        meaning = "The last five candidates moved the score by under 0.5%."
+        found.append(Signal("plateau", meaning, "Small changes are used up: try a radical one."))
+    touched = Counter(path for c in latest[:5] if c.status is not Status.KEEP for path in files_of(c.number))
+    if touched and (most := touched.most_common(1)[0])[1] >= 3:
+        meaning = f"{most[1]} of the last five candidates changed {most[0]} to no avail."
+        found.append(Signal("same area", meaning, "Look elsewhere: at another file, or another part of this one."))
+    if len(latest) >= 6 and all(newer != older for newer, older in pairwise(kept[:6])):
+        meaning = "Keeps and discards alternate, so changes may be mixing several variables."
+        found.append(Signal("alternating", meaning, "Change one thing only."))
+    if len(latest) >= 2 and all(candidate.evidence.failure == Outcome.TIMED_OUT for candidate in latest[:2]):
+        found.append(Signal("time-outs", "The last two candidates timed out.", "Scale down: try something cheaper."))
+    return found
+
+
+def _relative_gain(candidates: list[Candidate]) -> float:
+    keeps = [candidate.evidence for candidate in candidates if candidate.status is Status.KEEP]
+    return sum(keep.held_in.value / abs(keep.score) if keep.held_in and keep.score else 1.0 for keep in keeps)
