@@ -1,10 +1,12 @@
 """`farm/NAME/best`: kept changes on the user's own history."""
 
+import contextlib
 import tempfile
+import time
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.git import GitError, git, git_text, init_bare, is_url, resolve, try_git
+from farm.git import GitError, common_folder, git, git_text, init_bare, is_url, resolve, try_git
 from farm.mirror import Mirror
 from farm.settings import settings
 from farm.store.database import Database
@@ -13,6 +15,7 @@ from farm.store.tables import Job
 from farm.trees import Entry, pack, write_tree
 
 REMOTE_SECONDS = 60
+LOCK_SECONDS = 2  # git holds a branch's lock for milliseconds
 
 
 def branch_name(job_name: str) -> str:
@@ -79,7 +82,8 @@ def advance(db: Database, job: Job, repo: Path, branch: str) -> None:
         raise FarmError(
             f"{branch} is checked out, so it was not moved. Switch branch, then run `farm pull {job.name}`."
         )
-    git(repo, "update-ref", "-m", "farm: keep", ref, target, current or "", user=True)
+    _clear_dead_lock(common_folder(repo) / f"{ref}.lock", mirror)
+    git(repo, "update-ref", "--no-deref", "-m", "farm: keep", ref, target, current or "", user=True)
 
 
 def branches(repo: str) -> dict[str, str]:
@@ -134,6 +138,16 @@ def _elsewhere(job: Job) -> str:
     return f"Take the job's result with `farm pull {job.name} --branch NEW`."
 
 
+def _clear_dead_lock(lock: Path, mirror: Mirror) -> None:
+    """A kill in the middle of our own move leaves git's lock behind, empty or holding one of the job's commits."""
+    with contextlib.suppress(OSError):
+        seen = lock.stat()
+        time.sleep(min(LOCK_SECONDS, max(0, seen.st_mtime + LOCK_SECONDS - time.time())))
+        held = lock.read_text(errors="replace").strip()
+        if lock.stat().st_mtime_ns == seen.st_mtime_ns and (not held or mirror.has(held)):
+            lock.unlink()
+
+
 def _contains(repo: Path, commit: str, ancestor: str) -> bool:
     return try_git(repo, "merge-base", "--is-ancestor", ancestor, commit, user=True).returncode == 0
 
@@ -142,6 +156,6 @@ def _in_use(repo: Path, ref: str) -> bool:
     """Whether any worktree has the branch checked out, or is rebasing it."""
     if f"branch {ref}".encode() in git(repo, "worktree", "list", "--porcelain", "-z", user=True).split(b"\0"):
         return True
-    store = Path(git_text(repo, "rev-parse", "--path-format=absolute", "--git-common-dir", user=True))
+    store = common_folder(repo)
     rebases = (*store.glob("rebase-*/head-name"), *store.glob("worktrees/*/rebase-*/head-name"))
     return any(file.read_bytes().strip() == ref.encode() for file in rebases)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from farm.errors import FarmError
 
-# Whatever the user has configured, git runs none of their programs and does no upkeep on our behalf.
+# Whatever the user has configured, git runs no hook, signs nothing and does no upkeep on our behalf.
 QUIET = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -116,6 +116,11 @@ def repo_root(folder: Path) -> Path | None:
     if b"dubious ownership" in done.stderr:
         raise GitError(done.stderr.decode(errors="replace").strip())
     return None if done.returncode else Path(os.fsdecode(done.stdout).removesuffix("\n")).resolve()
+
+
+def common_folder(repo: Path) -> Path:
+    """The `.git` folder that a user's repo shares with its other worktrees."""
+    return Path(git_text(repo, "rev-parse", "--path-format=absolute", "--git-common-dir", user=True))
 
 
 def is_url(repo: str) -> bool:

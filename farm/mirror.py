@@ -30,7 +30,7 @@ class Mirror:
 
     def ensure(self, *commits: str) -> None:
         """Load these commits. It costs one `stat` for each that is here already."""
-        if all(map(self._has, commits)):
+        if all(map(self.has, commits)):
             return
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "loading").open("w") as lock:
@@ -97,14 +97,14 @@ class Mirror:
         self.store(applied, onto)
         return applied, clean
 
-    def _has(self, commit: str) -> bool:
+    def has(self, commit: str) -> bool:
         return (self._whole / commit).exists()
 
     def _load(self, commit: str) -> None:
         missing: list[tuple[str, bytes]] = []
         wanted: str | None = commit
         with self._db.read() as conn:
-            while wanted and not self._has(wanted):
+            while wanted and not self.has(wanted):
                 if not (found := get_pack(conn, self._job_id, wanted)):
                     raise FarmError(f"The database holds no code for commit {wanted} of the job {self._name}.")
                 missing.append((wanted, found[1]))

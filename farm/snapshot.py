@@ -8,7 +8,7 @@ from pathlib import Path
 
 from farm import limits
 from farm.errors import FarmError
-from farm.git import git, git_text, init_bare, records, resolve, try_git
+from farm.git import common_folder, git, git_text, init_bare, records, resolve, try_git
 from farm.trees import SUBMODULE, Entry, list_tree, pack, read_blobs, write_commit, write_tree
 
 LFS_POINTER = re.compile(rb"version https://git-lfs\.\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d+)\n")
@@ -70,7 +70,7 @@ class Snapshot:
 
     def _take_in(self, prefix: str, commit: str) -> None:
         repo = self._root / prefix
-        store = Path(git_text(repo, "rev-parse", "--path-format=absolute", "--git-common-dir", user=True))
+        store = common_folder(repo)
         with (self._scratch / "objects/info/alternates").open("ab") as alternates:
             alternates.write(os.fsencode(store / "objects") + b"\n")
         self._lfs_stores.append(store / "lfs/objects")

@@ -12,6 +12,7 @@ from farm.intake.protection import closed_paths, evaluator_paths
 from farm.scope import is_protected, literal, matches
 from farm.snapshot import Snapshot
 from farm.spec.job import JobSpec
+from farm.trees import SYMLINK
 
 COINCIDENCE = 8  # bytes; a shorter file that equals a fixture's is no copy of it
 
@@ -41,7 +42,7 @@ def lay_out(
     visible = snapshot.files.keys() - hidden
     _check_named_files(spec, visible, hidden)
 
-    evaluator = closed_paths(spec, visible)
+    evaluator = closed_paths(spec, visible, root)
     fixed = [*evaluator, *sorted(copies), *snapshot.submodules, *snapshot.large.keys() - hidden]
     if job_file.name in visible and not _inside(root, job_file.resolve()):
         fixed.append(job_file.name)  # the same file in a clone of the repo
@@ -57,6 +58,9 @@ def lay_out(
         )
     if closed:
         say(f"Protected as part of the evaluator, although `edit` covers it: {listed(closed)}. {mend}")
+    links = [path for path in wanted if snapshot.files[path].mode == SYMLINK]
+    if links and links == wanted:
+        raise FarmError(f"edit: covers only symbolic links ({listed(links)}). Name the files that they lead to.")
     if not wanted:
         say(f"edit ({', '.join(spec.edit)}) matches no file yet, so candidates can only make new ones.")
     return Layout(hidden, protected)

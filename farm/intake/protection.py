@@ -1,8 +1,9 @@
 """Which files make up the evaluator, and which of them the job file opens to edits on purpose."""
 
+import os
 import re
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from farm.intake.commands import Named, named_paths
 from farm.scope import matches
@@ -19,17 +20,19 @@ def evaluator_paths(spec: JobSpec) -> set[Named]:
     return {name for name in named if name.path != "." and not name.path.startswith(("/", "..", "~"))}
 
 
-def closed_paths(spec: JobSpec, files: Iterable[str]) -> list[str]:
-    """The evaluator's files and folders in the repo, less those that `edit` names."""
+def closed_paths(spec: JobSpec, files: Iterable[str], root: Path) -> list[str]:
+    """The evaluator's files and folders in the repo, less those that `edit` names. A link stands for its target too."""
     files = set(files)
     folders = {str(folder) for parent in {path.rpartition("/")[0] for path in files} for folder in _chain(parent)}
     closed = set()
-    for path, role in evaluator_paths(spec):
+    named = evaluator_paths(spec)
+    named |= {Named(os.path.relpath(os.path.realpath(root / path), root), role) for path, role in named}
+    for path, role in named:
         if (path in files and not _opens_file(spec.edit, path, exactly=role != "argument")) or (
             path in folders and not _opens_folder(spec.edit, path)
         ):
             closed.add(path)
-    return sorted(closed)
+    return sorted(closed - {"."})
 
 
 def _chain(folder: str) -> list[PurePosixPath]:

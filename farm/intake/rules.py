@@ -18,11 +18,14 @@ def problems(spec: JobSpec) -> Iterator[str]:
         yield "goal: empty; say what should get better."
     if re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]{20,}@", spec.repo):
         yield "repo: the URL holds a password or token, which would be stored; use a git credential helper or ssh."
+    commands = (spec.evaluate.setup, spec.evaluate.build, spec.evaluate.run, spec.evaluate.verify, spec.propose.command)
+    if any("\0" in (text or "") for text in (*commands, spec.repo, spec.base, spec.steering)):
+        yield "A command or path holds a zero character (\\u0000); put text with a backslash in single quotes."
     if spec.notify.webhook and urlsplit(spec.notify.webhook).scheme not in ("http", "https"):
         yield "notify.webhook: should start with https:// or http://."
     yield from _edit(spec.edit)
     yield from _fixtures(spec.fixtures)
-    yield from _runner(spec)
+    yield from _runner(spec.evaluate)
     yield from _scoring(spec.evaluate)
 
 
@@ -48,8 +51,7 @@ def _fixtures(fixtures: FixturesSpec) -> Iterator[str]:
         yield "fixtures.held_in: missing; add it, or give `all` to have one set of fixtures split."
 
 
-def _runner(spec: JobSpec) -> Iterator[str]:
-    evaluate = spec.evaluate
+def _runner(evaluate: EvaluateSpec) -> Iterator[str]:
     if evaluate.run and evaluate.runner:
         yield "evaluate.runner: stands instead of `run`; remove one of them."
     if not ((evaluate.run or "").strip() or evaluate.runner):
@@ -57,8 +59,6 @@ def _runner(spec: JobSpec) -> Iterator[str]:
     for runner in ("prompt", "plugin"):
         if getattr(evaluate, runner) and evaluate.runner != runner:
             yield f'evaluate.{runner}: has no effect without runner = "{runner}"; set that, or remove the table.'
-    if evaluate.runner == "prompt" and not (spec.fixtures.all or spec.fixtures.held_in):
-        yield 'fixtures: missing; the prompt runner needs inputs, as in all = "cases.csv" under [fixtures].'
     if evaluate.runner == "plugin" and not evaluate.plugin:
         yield "evaluate.plugin: missing; add that table, with the plugin's path and the command to run."
     if evaluate.runner == "plugin" and not (evaluate.verify or evaluate.gate or evaluate.judge):

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -110,3 +111,13 @@ def test_submit_queues_the_good_files_and_names_the_bad(make_repo, farm):
     done = farm("submit", "bad.toml", "job.toml", "--priority", "2", cwd=repo)
     assert (done.returncode, done.stdout) == (1, "job is queued.\n")
     assert "bad.toml: base:" in done.stderr and "no worker" in done.stderr
+
+
+def test_only_a_lock_left_by_our_own_kill_is_cleared(db, repo, kept):
+    _, second = kept
+    lock = repo / f".git/refs/heads/{BRANCH}.lock"
+    for commit, cleared in ((run_git(repo, "rev-parse", "main~1"), False), (second.branch_commit, True)):
+        lock.write_text(f"{commit}\n")
+        os.utime(lock, (0, 0))
+        assert (publish(db, second) == "") is cleared
+    assert run_git(repo, "rev-parse", BRANCH) == second.branch_commit

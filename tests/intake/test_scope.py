@@ -5,7 +5,7 @@ from farm.intake.protection import closed_paths
 from farm.scope import out_of_scope, path_refusal
 from farm.spec.job import JobSpec
 from farm.store.jobs import load_spec
-from tests.intake.repos import CASES, SPLITS, edit, files
+from tests.intake.repos import CASES, SPLITS, commit_files, edit, files
 
 REPO = ["Makefile", "package.json", "bench.py", "train.py", "src/main.py", "tests/test_a.py", "pkg/__main__.py"]
 
@@ -63,15 +63,25 @@ def test_edit_is_read_as_gitignore_patterns():
         ("python bench.py # it's quick", ["**"], ["bench.py"]),
     ],
 )
-def test_the_evaluator_is_closed_unless_edit_names_it(run, patterns, closed):
-    assert closed_paths(JobSpec(name="j", goal="g", edit=patterns, evaluate={"run": run}), REPO) == closed
+def test_the_evaluator_is_closed_unless_edit_names_it(tmp_path, run, patterns, closed):
+    assert closed_paths(JobSpec(name="j", goal="g", edit=patterns, evaluate={"run": run}), REPO, tmp_path) == closed
 
 
-def test_what_a_build_compiles_stays_open():
+def test_what_a_build_compiles_stays_open(tmp_path):
     evaluate = {"setup": "npm ci", "build": "python bench.py train.py", "run": "./a.out"}
-    assert closed_paths(JobSpec(name="j", goal="g", edit=["**"], evaluate=evaluate), REPO) == ["bench.py"]
+    assert closed_paths(JobSpec(name="j", goal="g", edit=["**"], evaluate=evaluate), REPO, tmp_path) == ["bench.py"]
 
 
 def test_a_job_with_nothing_left_to_edit_is_refused(make_repo, hand_in):
     with pytest.raises(FarmError, match=r"all that it covers is protected \(score.sh\)"):
         hand_in(make_repo(files(edit='["*.sh"]')))
+
+
+def test_links_open_no_way_round(make_repo, hand_in):
+    repo = make_repo(files(edit='["link.sh"]', run="sh link.sh"))
+    (repo / "link.sh").symlink_to("score.sh")
+    commit_files(repo, {})
+    with pytest.raises(FarmError, match="only symbolic links"):
+        hand_in(repo)
+    commit_files(repo, files(edit='["**"]', run="sh link.sh"))
+    assert {"/link.sh", "/score.sh"} <= set(hand_in(repo).protected)
