@@ -13,7 +13,7 @@ NAME = re.compile(r"\w[\w.+-]{0,99}")
 def problems(spec: JobSpec) -> Iterator[str]:
     """One line for each rule that is broken, with its key and the mend."""
     if not NAME.fullmatch(spec.name) or ".." in spec.name or spec.name.endswith((".", ".lock")):
-        yield f'name: "{spec.name}" cannot be part of a branch\'s name; use up to 100 letters, digits, - and _, and no spaces.'
+        yield f'name: "{spec.name}" cannot name a branch; use up to 100 letters, digits, - and _, and no spaces.'
     if not spec.goal.strip():
         yield "goal: empty; say what should get better."
     if re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]{20,}@", spec.repo):
