@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.messages import Failure
+from workers.sandboxes.base import OUTPUT_BYTES, Finished
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -32,6 +33,17 @@ class TrialScene:
     def env(self) -> dict[str, str]:
         env = {"FARM_SEED": str(self.seed), "FARM_OUTPUT": str(self.output)}
         return env | ({"FARM_FIXTURE": str(self.fixture_path)} if self.fixture_path else {})
+
+    def evaluate(
+        self, ws: Workspace, command: str, env: dict[str, str], output_bytes: int = OUTPUT_BYTES
+    ) -> tuple[Finished, float]:
+        """Run one of the evaluator's commands, with the gateway if the job asks for it; also give what that cost."""
+        ws.output_bytes = output_bytes
+        if not self.context.spec.evaluate.gateway:
+            return ws.run(command, timeout=self.timeout, env=env), 0
+        from workers import gateway
+
+        return gateway.run(self.context, ws, command, timeout=self.timeout, env=env)
 
     def read_base(self, path: str) -> bytes | None:
         """A file of the base commit, which no candidate can have changed."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 HOME = Path("/sandbox/home")
+SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys", "/nix/store"]))
 OUTPUT_BYTES = 2 << 20
 
 
@@ -15,6 +16,7 @@ class Mount:
     host: Path
     writable: bool = False
     at: Path | None = None  # default: at its host path
+    scratch: bool = False  # where the sandbox can, writes succeed and are thrown away
 
     @property
     def target(self) -> Path:
@@ -44,6 +46,15 @@ class Command:
     image: str | None = None
     gpus: tuple[str, ...] = ()
     output_bytes: int = OUTPUT_BYTES  # of each stream; past that, its head and tail are kept
+
+    def all_mounts(self) -> list[Mount]:
+        """The worktree's own folders and the extra mounts, outer ones first."""
+        own = [
+            Mount(self.folder / "home", True, HOME),
+            Mount(self.folder / "tree", True, self.workdir),
+            Mount(self.folder / "io", True),
+        ]
+        return sorted([*own, *self.mounts], key=lambda mount: len(mount.target.parts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,3 +86,8 @@ def finished(exit: int, stopped: str, stdout: bytes, stderr: bytes, seconds: flo
     """`stopped` is the limit that ended the command: "time", "memory", "processes" or none."""
     out, err = stdout.decode(errors="replace"), stderr.decode(errors="replace")
     return Finished(exit, stopped == "time", out, err, seconds, "" if stopped == "time" else stopped, stdout)
+
+
+def pause_after(seconds: float) -> float:
+    """How long a command that has run this long may go on before the next look at `cancelled`."""
+    return min(0.05 + seconds / 20, 1)

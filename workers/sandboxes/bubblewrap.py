@@ -1,0 +1,120 @@
+"""bubblewrap: fresh namespaces for each command, with the host's programs read-only."""
+
+import os
+import re
+import shutil
+import stat
+import subprocess
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+from farm.errors import FarmError, Outage
+from workers.sandboxes.base import SYSTEM, Command, Finished, Mount
+from workers.sandboxes.launcher import Launcher
+
+ISOLATION = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "localhost"]
+GPU_DEVICES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
+PROBE = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+
+
+class Bubblewrap:
+    name = "bwrap"
+    isolates = True
+    uses_host_programs = True
+
+    def __init__(self) -> None:
+        if not (program := shutil.which("bwrap")):
+            raise FarmError("bubblewrap is not installed. On Linux, install the package `bubblewrap`.")
+        self._program = program
+        if problem := self._try():
+            raise FarmError(f"bubblewrap cannot start here; it needs user namespaces to be allowed ({problem}).")
+        self._sizes = not self._try("--size", "4096", "--tmpfs", "/tmp")
+        self._overlays = not self._try("--overlay-src", "/etc", "--tmp-overlay", "/etc")
+        self._prlimit = _process_limiter()
+        self._launcher = Launcher()
+
+    def run(self, command: Command, cancelled: threading.Event) -> Finished:
+        argv = [self._program, *ISOLATION, *self._layout(command), "--"]
+        if self._prlimit:  # a little above the limit, so that the keeper sees it passed and names it
+            argv += [self._prlimit, f"--nproc={command.limits.processes + 16}", "--"]
+        done = self._launcher.run([*argv, "/bin/sh", "-c", command.script], command, cancelled)
+        if done.exit == 1 and done.stderr.startswith("bwrap: "):
+            raise Outage(f"The sandbox could not be set up: {done.stderr.strip()[:500]}")
+        return done
+
+    def forget(self, folder: Path) -> None:
+        """Nothing is kept for a worktree."""
+
+    def close(self) -> None:
+        self._launcher.close()
+
+    def _try(self, *options: str) -> str:
+        argv = [self._program, *ISOLATION, *PROBE, *options, "/bin/sh", "-c", ":"]
+        done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""
+
+    def _layout(self, command: Command) -> list[str]:
+        tmpfs = ("--size", str(command.limits.memory), "--tmpfs") if self._sizes else ("--tmpfs",)
+        options = ["--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"]
+        options += _host_view(command.toolchain, command.hidden, command.network, tmpfs)
+        options += _gpu_devices(command.gpus)
+        for mount in command.all_mounts():
+            options += self._mount(mount)
+        options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(command.workdir)]
+        return [*options, "--share-net"] if command.network else options
+
+    def _mount(self, mount: Mount) -> list[str]:
+        if mount.scratch and self._overlays:
+            return ["--overlay-src", str(mount.host), "--tmp-overlay", str(mount.target)]
+        return ["--bind" if mount.writable else "--ro-bind", str(mount.host), str(mount.target)]
+
+
+@lru_cache(maxsize=256)
+def _host_view(
+    toolchain: tuple[Path, ...], hidden: tuple[Path, ...], network: bool, tmpfs: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The options that show the host's programs, and cover what lies among them but must not be seen."""
+    options: list[str] = []
+    covered = [*hidden, *(_secrets() if os.geteuid() == 0 else ())]
+    resolver = [Path("/etc/resolv.conf").resolve()] if network else []
+    shown: list[Path] = []
+    for path in sorted({*SYSTEM, *toolchain, *resolver}):
+        if path in SYSTEM and path.is_symlink():
+            options += ["--symlink", str(path.readlink()), str(path)]
+        elif path.exists() and not any(map(path.is_relative_to, shown)):
+            options += ["--ro-bind-try", str(path), str(path)]
+        else:
+            continue
+        shown.append(path)
+    for root in shown:
+        real = root.resolve()
+        for path in covered if not (root in SYSTEM and root.is_symlink()) else ():
+            if path != real and path.is_relative_to(real) and path.exists():
+                seen_at = str(root / path.relative_to(real))
+                options += [*tmpfs, seen_at] if path.is_dir() else ["--dev-bind", os.devnull, seen_at]
+    return tuple(options)
+
+
+def _secrets() -> list[Path]:
+    """What only its owner may read in /etc, such as shadow and private keys. A sandbox started by root is that owner."""
+    found = []
+    for folder, folders, files in os.walk("/etc"):
+        for name in [*folders, *files]:
+            if not (status := Path(folder, name).lstat()).st_mode & stat.S_IROTH and status.st_size:
+                found.append(Path(folder, name))
+                if name in folders:
+                    folders.remove(name)
+    return found
+
+
+def _gpu_devices(gpus: tuple[str, ...]) -> list[str]:
+    """All cards are shown, as their device numbers need not be CUDA's; CUDA_VISIBLE_DEVICES picks among them."""
+    devices = [*Path("/dev").glob("nvidia[0-9]*"), *(Path("/dev", name) for name in GPU_DEVICES)] if gpus else []
+    return [word for device in devices for word in ("--dev-bind-try", str(device), str(device))]
+
+
+def _process_limiter() -> str | None:
+    """The kernel limits processes in each user namespace since Linux 5.14, but never root's."""
+    version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    return shutil.which("prlimit", path=os.defpath) if os.geteuid() and version >= (5, 14) else None

@@ -1,0 +1,58 @@
+"""Which sandbox a job runs in."""
+
+import threading
+from pathlib import Path
+
+from farm.errors import FarmError
+from workers.sandboxes.base import Sandbox
+
+CHOICES = ("auto", "docker", "bwrap", "none")
+
+
+class Sandboxes:
+    """A worker's sandboxes, each opened when it is first needed."""
+
+    def __init__(self, choice: str, home: Path) -> None:
+        if choice not in CHOICES:
+            raise FarmError(f"There is no sandbox called {choice!r}. Choose one of: {', '.join(CHOICES)}.")
+        self._choice, self._home = choice, home
+        self._open: dict[str, Sandbox] = {}
+        self._lock = threading.Lock()
+
+    def for_image(self, image: str | None) -> Sandbox:
+        """The sandbox for a job that names this image, or none. Raises FarmError, saying how to get one."""
+        if self._choice != "auto":
+            return self._get(self._choice)
+        problems = []
+        for name in ("docker",) if image else ("bwrap", "docker"):
+            try:
+                return self._get(name)
+            except FarmError as error:
+                problems.append(str(error))
+        need = f"The job names the image {image}, so it needs Docker." if image else "There is no sandbox to use."
+        last_resort = "`--sandbox none` runs candidates unconfined, with all of your own rights."
+        raise FarmError("\n".join([need, *problems, last_resort]))
+
+    def forget(self, folder: Path) -> None:
+        for sandbox in list(self._open.values()):
+            sandbox.forget(folder)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def _get(self, name: str) -> Sandbox:
+        with self._lock:
+            if name not in self._open:
+                self._open[name] = self._make(name)
+            return self._open[name]
+
+    def _make(self, name: str) -> Sandbox:
+        if name == "docker":
+            from workers.sandboxes.docker import Docker
+
+            return Docker(self._home)
+        from workers.sandboxes.bubblewrap import Bubblewrap
+        from workers.sandboxes.none import NoSandbox
+
+        return Bubblewrap() if name == "bwrap" else NoSandbox()

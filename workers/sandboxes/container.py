@@ -1,0 +1,147 @@
+"""A warm container whose first process is a shell that takes commands on its stdin.
+
+That saves the cost of `docker exec`, and ties the container's life to the worker's: when the worker
+dies the stream closes, the shell ends, and Docker removes the container.
+"""
+
+import contextlib
+import re
+import secrets
+import shlex
+import socket
+import struct
+import threading
+import time
+from typing import Any
+
+from docker import APIClient
+from docker.errors import DockerException
+
+from farm.errors import Cancelled, Outage
+from workers.sandboxes.base import HOME, Command, Finished, finished, pause_after
+from workers.sandboxes.output import HeadAndTail
+
+STDOUT, STDERR = 1, 2
+HEADER = struct.Struct(">BxxxL")
+KILLED = 137
+START_SECONDS = 60
+REPORT_BYTES = 1 << 16
+
+# `trial` runs a command beside a watcher that ends it if stdin closes, then ends all processes but this shell.
+# `report` empties the scratch folders, and prints all that a trial could have left for the next one.
+FUNCTIONS = f"""
+exec 3<&0 4>&2 2>/dev/null
+trial() {{
+  {{ read -r _ <&3; kill -9 -1; }} &
+  ( exec 2>&4 3<&- 4>&- <"$2"; {{ echo 500 >/proc/self/oom_score_adj; }} 2>/dev/null
+    cd "$1" && shift 2 && PATH="{HOME}/.local/bin:$PATH" exec env "$@" )
+  status=$?
+  while kill -9 -1; do (:); done
+  wait
+}}
+report() {{
+  printf '\\n%s %s\\n' "$1" "$status"
+  printf '\\n%s\\n' "$1" >&4
+  find /tmp /dev/shm /dev/mqueue -xdev -mindepth 1 -delete
+  find /tmp /dev /dev/shm /dev/mqueue -xdev -printf '%p %m\\n' >&4 || find /tmp /dev /dev/shm -xdev >&4 || echo "$1" >&4
+  cat /proc/sysvipc/* /sys/fs/cgroup/pids.events /sys/fs/cgroup/pids/pids.events >&4
+  grep -h '^oom_kill ' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control >&4
+  printf '%s.' "$1" >&4
+}}
+"""
+
+
+class Container:
+    def __init__(self, api: APIClient, settings: dict[str, Any]) -> None:
+        self._api = api
+        self._id = api.create_container(**settings, entrypoint=["/bin/sh"], command=["-s"], stdin_open=True)["Id"]
+        self._unread = bytearray()
+        self._stream: Any = None
+        self.reusable = False
+        try:
+            self._stream = api.attach_socket(self._id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self._socket: socket.socket = getattr(self._stream, "_sock", self._stream)
+            api.start(self._id)
+            done, self._fresh = self._ask(f"{FUNCTIONS}status=0", START_SECONDS, REPORT_BYTES, threading.Event())
+            if done.timed_out:
+                raise Outage(f"A container of {settings['image']} did not start within {START_SECONDS} s.")
+        except BaseException:
+            self.remove()
+            raise
+        self.reusable = True
+
+    @property
+    def alive(self) -> bool:
+        """An idle container says nothing, until its stream ends."""
+        self._socket.settimeout(0)
+        try:
+            self._socket.recv(1)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def run(self, command: Command, stdin: str, cancelled: threading.Event) -> Finished:
+        self.reusable = False
+        variables = [f"{name}={value}" for name, value in command.env.items()]
+        call = shlex.join(["trial", str(command.workdir), stdin, *variables, "/bin/sh", "-c", command.script])
+        done, state = self._ask(call, command.timeout, command.output_bytes, cancelled)
+        self.reusable = state == self._fresh
+        for limit, sign in (("memory", rb"^oom_kill [1-9]"), ("processes", rb"^max [1-9]")):
+            if done.exit and re.search(sign, state, re.MULTILINE):
+                return finished(done.exit, limit, done.raw_stdout, done.stderr.encode(), done.seconds)
+        return done
+
+    def remove(self) -> None:
+        if self._stream is not None:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            self._stream.close()
+            self._socket.close()
+        with contextlib.suppress(DockerException, OSError):
+            self._api.kill(self._id)
+        with contextlib.suppress(DockerException, OSError):
+            self._api.remove_container(self._id, force=True, v=True)
+        with contextlib.suppress(DockerException, OSError):  # Docker may have begun to remove it already
+            self._api.wait(self._id, timeout=10, condition="removed")
+
+    def _ask(self, call: str, timeout: float, limit: int, cancelled: threading.Event) -> tuple[Finished, bytes]:
+        """How the call ended, and the container's state after it."""
+        token = secrets.token_hex(16).encode()
+        kept = {STDOUT: HeadAndTail(limit + 128), STDERR: HeadAndTail(limit + REPORT_BYTES)}
+        recent = {STDOUT: b"", STDERR: b""}
+        self._socket.settimeout(START_SECONDS)
+        self._socket.sendall(b"%s; report %s\n" % (call.encode(errors="surrogateescape"), token))
+        began, seconds = time.monotonic(), None
+        while seconds is None or not recent[STDERR].endswith(token + b"."):
+            if cancelled.is_set():
+                raise Cancelled
+            spent = time.monotonic() - began
+            left = (timeout if seconds is None else seconds + START_SECONDS) - spent
+            if left <= 0:
+                return finished(KILLED, "time", kept[STDOUT].value(), kept[STDERR].value(), spent), b""
+            for stream, data in self._frames(min(left, pause_after(spent))):
+                kept[stream].add(data)
+                recent[stream] = (recent[stream] + data[-64:])[-64:]
+                if seconds is None and token in recent[STDOUT] and recent[STDOUT].endswith(b"\n"):
+                    seconds = time.monotonic() - began
+        stdout, _, status = kept[STDOUT].value().rpartition(b"\n" + token)
+        stderr, _, state = kept[STDERR].value().partition(b"\n" + token + b"\n")
+        return finished(int(status), "", stdout, stderr, seconds), state.removesuffix(token + b".")
+
+    def _frames(self, wait: float) -> list[tuple[int, bytes]]:
+        self._socket.settimeout(wait)
+        try:
+            data = self._socket.recv(1 << 18)
+        except TimeoutError:
+            return []
+        if not data:
+            raise Outage("The container ended in the middle of a command.")
+        self._unread += data
+        frames = []
+        while len(self._unread) >= HEADER.size:
+            stream, size = HEADER.unpack_from(self._unread)
+            if len(self._unread) < (end := HEADER.size + size):
+                break
+            frames.append((STDOUT if stream == STDOUT else STDERR, bytes(self._unread[HEADER.size : end])))
+            del self._unread[:end]
+        return frames

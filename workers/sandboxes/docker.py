@@ -1,0 +1,167 @@
+"""Docker: each worktree has warm containers, with a read-only image, that are emptied after every command."""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import DeviceRequest, LogConfig
+from docker.types import Mount as Bind
+
+from farm.errors import FarmError, Outage
+from workers.sandboxes.base import HOME, Command, Finished
+from workers.sandboxes.container import Container
+
+DEFAULT_IMAGE = "python:3.12-slim"
+LABEL = "farm.worker"
+WARM_PER_WORKTREE = 3  # such as one for trials, one for proposals and one for setup
+NEVER_STARTED_SECONDS = 20
+
+
+class Docker:
+    name = "docker"
+    isolates = True
+    uses_host_programs = False
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._warm: dict[Path, dict[object, Container]] = {}
+        self._pulling = threading.Lock()
+        self._closed = threading.Event()
+        try:
+            self._api = docker.from_env(max_pool_size=64).api
+            info = self._api.info()
+            # A worker that is itself in a container has FARM_HOME on a named volume, which the engine knows elsewhere.
+            volume = os.environ.get("FARM_DOCKER_VOLUME")
+            self._engine_home = Path(self._api.inspect_volume(volume)["Mountpoint"]) if volume else home
+        except (DockerException, OSError) as error:
+            raise FarmError(f"Docker cannot be used. Start it, or set DOCKER_HOST ({error}).") from error
+        rootless = "name=rootless" in (info.get("SecurityOptions") or [])
+        self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        self._cpus = info["NCPU"]
+        threading.Thread(target=self._sweep, name="docker-sweep", daemon=True).start()
+
+    def run(self, command: Command, cancelled: threading.Event) -> Finished:
+        warm = self._warm.setdefault(command.folder, {})
+        stdin = command.folder / "io" / ".stdin"
+        try:
+            key = _shape(command)
+            container = warm.pop(key, None)
+            if container and not container.alive:
+                container.remove()
+                container = None
+            container = container or self._start(command)
+            try:
+                if command.stdin:
+                    stdin.unlink(missing_ok=True)
+                    stdin.write_bytes(command.stdin)
+                return container.run(command, str(stdin) if command.stdin else os.devnull, cancelled)
+            finally:
+                if container.reusable:
+                    warm[key] = container
+                else:
+                    container.remove()
+                if len(warm) > WARM_PER_WORKTREE:
+                    warm.pop(next(iter(warm))).remove()
+        except (DockerException, OSError) as error:
+            raise Outage(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
+
+    def forget(self, folder: Path) -> None:
+        for container in self._warm.pop(folder, {}).values():
+            container.remove()
+
+    def close(self) -> None:
+        self._closed.set()
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.forget, list(self._warm)))
+        self._api.close()
+
+    def _start(self, command: Command) -> Container:
+        image = command.image or os.environ.get("FARM_DOCKER_IMAGE") or DEFAULT_IMAGE
+        settings = {
+            "image": image,
+            "user": self._user,
+            "hostname": "localhost",
+            "labels": {LABEL: f"{socket.gethostname()}-{os.getpid()}"},
+            "healthcheck": {"test": ["NONE"]},
+            "use_config_proxy": False,
+            "host_config": self._host_config(command),
+        }
+        try:
+            return Container(self._api, settings)
+        except ImageNotFound:
+            self._pull(image)
+            return Container(self._api, settings)
+
+    def _pull(self, image: str) -> None:
+        with self._pulling:
+            try:
+                with contextlib.suppress(ImageNotFound):
+                    self._api.inspect_image(image)
+                    return
+                self._api.pull(image)
+                self._api.inspect_image(image)
+            except APIError as error:
+                raise Outage(
+                    f"The image {image} is missing and could not be pulled. Build or pull it, or change `image` "
+                    f"under [sandbox] ({error.explanation})."
+                ) from error
+
+    def _host_config(self, command: Command) -> Any:
+        limits = command.limits
+        binds = [
+            Bind(str(mount.target), str(self._on_engine(mount.host)), type="bind", read_only=not mount.writable)
+            for mount in command.all_mounts()
+        ]
+        gpus = [DeviceRequest(device_ids=list(command.gpus), capabilities=[["gpu"]])] if command.gpus else None
+        return self._api.create_host_config(
+            auto_remove=True,
+            init=False,
+            read_only=True,
+            mounts=binds,
+            tmpfs={"/tmp": f"exec,mode=1777,size={limits.memory}"},
+            shm_size=limits.memory,
+            network_mode="bridge" if command.network else "none",
+            sysctls={"net.ipv4.tcp_max_tw_buckets": "0"},  # or a closed port would stay taken for the next trial
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=limits.memory,
+            memswap_limit=limits.memory,
+            pids_limit=limits.processes,
+            nano_cpus=int(min(limits.cpus, self._cpus) * 1e9) if limits.cpus else None,
+            device_requests=gpus,
+            log_config=LogConfig(type="none"),
+        )
+
+    def _on_engine(self, path: Path) -> Path:
+        return self._engine_home / path.relative_to(self._home) if path.is_relative_to(self._home) else path
+
+    def _sweep(self) -> None:
+        """Remove what a worker made but was killed before starting; all other containers end by themselves."""
+        seen: set[str] = set()
+        while True:
+            with contextlib.suppress(DockerException, OSError):
+                waiting = self._api.containers(all=True, filters={"label": LABEL, "status": "created"})
+                for found in waiting:
+                    if found["Id"] in seen or found["Created"] < time.time() - 10 * NEVER_STARTED_SECONDS:
+                        self._api.remove_container(found["Id"], v=True)
+                seen = {found["Id"] for found in waiting}
+            if self._closed.wait(NEVER_STARTED_SECONDS):
+                return
+
+
+def _shape(command: Command) -> object:
+    """All that a container is made with. A mount is lost if either of its ends is replaced on the host."""
+    ends = [mount.host.stat().st_ino for mount in command.all_mounts()]
+    for mount in command.mounts:
+        for inside, name in ((command.workdir, "tree"), (HOME, "home")):
+            if mount.target.is_relative_to(inside):
+                point = command.folder / name / mount.target.relative_to(inside)
+                ends.append(point.lstat().st_ctime_ns if point.exists() else time.time_ns())
+    return command.image, command.workdir, command.mounts, command.limits, command.network, command.gpus, *ends

@@ -1,0 +1,151 @@
+"""A small process that runs one command at a time for a worker, and leaves nothing of it running.
+
+It stands apart from the worker so that it can clean up after a worker that was killed, and so that
+timings and floods of output do not contend for the worker's interpreter. Keepers are forked from one
+parent, and import little.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import tempfile
+import time
+from multiprocessing.connection import Connection
+from typing import NamedTuple, NoReturn
+
+from workers.sandboxes.family import AdoptedFamily, MarkedFamily
+from workers.sandboxes.output import HeadAndTail
+
+IGNORED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
+FIRST_LOOK, LONGEST_BETWEEN_LOOKS = 0.1, 0.5  # seconds; how often memory and processes are counted
+CHUNK = 1 << 16
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    stdin: bytes
+    timeout: float
+    memory: int
+    processes: int
+    output_bytes: int
+
+
+class Ending(NamedTuple):
+    exit: int
+    stopped: str  # the limit that ended it, or "cancelled"
+    stdout: bytes
+    stderr: bytes
+    seconds: float
+
+
+class Keeper:
+    def __init__(self, worker: Connection, adopt: bool) -> None:
+        self._worker = worker
+        self._family = AdoptedFamily() if adopt and AdoptedFamily.possible() else MarkedFamily()
+        self._child_news, bell = os.pipe()
+        os.set_blocking(bell, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+
+    def serve(self) -> None:
+        with contextlib.suppress(EOFError, ConnectionError):
+            while launch := self._worker.recv():
+                try:
+                    answer: Ending | OSError = self._run(launch)
+                except OSError as error:
+                    answer = error
+                self._worker.send(answer)
+
+    def _run(self, launch: Launch) -> Ending:
+        with contextlib.ExitStack() as stack:
+            (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+            for descriptor in (out, err):
+                stack.callback(os.close, descriptor)
+            streams = {out: HeadAndTail(launch.output_bytes), err: HeadAndTail(launch.output_bytes)}
+            try:
+                began = time.monotonic()
+                pid = self._spawn(launch, out_end, err_end)
+            finally:
+                os.close(out_end)
+                os.close(err_end)
+            try:
+                status, stopped = self._watch(pid, launch, began, streams)
+                seconds = time.monotonic() - began
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
+                self._family.end()
+            for descriptor, kept in streams.items():
+                os.set_blocking(descriptor, False)
+                with contextlib.suppress(BlockingIOError):
+                    while data := os.read(descriptor, CHUNK):
+                        kept.add(data)
+        status = status if status >= 0 else 128 - status
+        return Ending(status, stopped, streams[out].value(), streams[err].value(), seconds)
+
+    def _spawn(self, launch: Launch, out: int, err: int) -> int:
+        os.chdir(launch.cwd)
+        with tempfile.TemporaryFile() if launch.stdin else open(os.devnull, "rb") as stdin:  # noqa: PTH123
+            if launch.stdin:
+                stdin.write(launch.stdin)
+                stdin.seek(0)
+            streams = [(os.POSIX_SPAWN_DUP2, given, n) for n, given in enumerate((stdin.fileno(), out, err))]
+            env = launch.env | self._family.env
+            return os.posix_spawn(
+                launch.argv[0], launch.argv, env, file_actions=streams, setsid=True, setsigdef=IGNORED
+            )
+
+    def _watch(self, pid: int, launch: Launch, began: float, streams: dict[int, HeadAndTail]) -> tuple[int, str]:
+        """Gather output until the command exits or must be stopped; give its status, and why it was stopped."""
+        sources = [*streams, self._child_news, self._worker.fileno()]
+        deadline, next_look = began + launch.timeout, began + FIRST_LOOK
+        while (now := time.monotonic()) < deadline:
+            if now >= next_look:
+                if limit := self._family.exceeded(launch.memory, launch.processes):
+                    return -signal.SIGKILL, limit
+                next_look = now + min(FIRST_LOOK + (now - began) / 20, LONGEST_BETWEEN_LOOKS)
+            for source in select.select(sources, [], [], min(deadline, next_look) - now)[0]:
+                if source == self._worker.fileno():  # the worker hung up, or died
+                    return -signal.SIGKILL, "cancelled"
+                data = os.read(source, CHUNK)
+                if source == self._child_news:
+                    if (status := _reap(pid)) is not None:
+                        return status, ""
+                elif data:
+                    streams[source].add(data)
+                else:
+                    sources.remove(source)
+        return -signal.SIGKILL, "time"
+
+
+def _reap(wanted: int) -> int | None:
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == wanted:
+            return os.waitstatus_to_exitcode(status)
+        if not pid:
+            return None
+
+
+def main(adopt: bool) -> None:
+    """Fork a keeper for each connection that arrives on stdin, until the worker is gone."""
+    for number in (*IGNORED, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN)
+    with socket.socket(fileno=0) as worker:
+        while descriptors := socket.recv_fds(worker, 1, 1)[1]:
+            if not os.fork():
+                _become_keeper(descriptors[0], adopt)
+            os.close(descriptors[0])
+
+
+def _become_keeper(descriptor: int, adopt: bool) -> NoReturn:
+    try:
+        os.dup2(1, 0)  # lets go of the parent's socket, so that the worker can tell when the parent is gone
+        os.set_inheritable(descriptor, False)
+        Keeper(Connection(descriptor), adopt).serve()
+    finally:
+        os._exit(0)

@@ -1,0 +1,93 @@
+"""The worker's side of its keepers."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+from farm.errors import Cancelled, Outage
+from workers.sandboxes.base import Command, Finished, finished, pause_after
+from workers.sandboxes.keeper import Ending, Launch
+
+START = "import sys; sys.path += sys.argv[1:]; from workers.sandboxes.keeper import main; main({adopt})"
+
+
+class Launcher:
+    """Runs programs on this host, each under a keeper of its own. Safe to share between threads."""
+
+    def __init__(self, adopt: bool = True) -> None:
+        self._adopt = adopt
+        self._lock = threading.Lock()
+        self._idle: list[Connection] = []
+        self._start()
+
+    def run(self, argv: list[str], command: Command, cancelled: threading.Event) -> Finished:
+        if cancelled.is_set():
+            raise Cancelled
+        limits = command.limits
+        launch = Launch(
+            argv, dict(command.env), str(command.folder / "tree"), command.stdin, command.timeout,
+            limits.memory, limits.processes, command.output_bytes,
+        )  # fmt: skip
+        try:
+            with contextlib.ExitStack() as unless_answered:
+                keeper = unless_answered.enter_context(self._keeper())
+                keeper.send(launch)
+                answer = _wait(keeper, cancelled)
+                unless_answered.pop_all()
+        except (EOFError, OSError) as error:
+            raise Outage(f"The process that watches over the command was lost ({error!r}).") from error
+        self._idle.append(keeper)
+        if isinstance(answer, OSError):
+            raise Outage(f"The command could not be started: {answer}")
+        return finished(*answer)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+            self._socket.close()
+            self._parent.wait()
+
+    def _start(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        # The checkout's own root is named, as an editable install may reach it through a hook that -S skips.
+        paths = [__file__.rsplit(os.sep, 3)[0], *filter(None, sys.path)]
+        with theirs:
+            self._parent = subprocess.Popen(
+                [sys.executable, "-IS", "-c", START.format(adopt=self._adopt), *paths],
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TMPDIR") if name in os.environ},
+                start_new_session=True,  # outlives a signal to the worker's whole group, long enough to clean up
+            )
+
+    def _keeper(self) -> Connection:
+        with self._lock:
+            while self._idle:
+                if not (keeper := self._idle.pop()).poll():  # an idle keeper has news only when it has died
+                    return keeper
+                keeper.close()
+            if self._parent.poll() is not None:
+                self._socket.close()
+                self._start()
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                socket.send_fds(self._socket, [b"k"], [theirs.fileno()])
+                return Connection(ours.detach())
+
+
+def _wait(keeper: Connection, cancelled: threading.Event) -> Ending | OSError:
+    began = time.monotonic()
+    while not keeper.poll(pause_after(time.monotonic() - began)):
+        if cancelled.is_set():
+            keeper.send(None)
+            keeper.recv()  # by now its processes are gone, and the worktree can be used again
+            raise Cancelled
+    answer: Ending | OSError = keeper.recv()
+    return answer
