@@ -21,7 +21,7 @@ def run_proposal(context: Context, order: ProposalOrder) -> Proposal:
     changes = compare_trees(mirror.path, order.parent, draft.tree)
     if not changes:
         proposal.refusal = "" if proposal.thought else "the proposer changed nothing"
-    elif refusal := out_of_scope(context.spec, context.job.protected, changes):
+    elif refusal := out_of_scope(context.spec, context.job.protected, changes, mirror.path):
         proposal.refusal = f"out of scope: {one_line(refusal)}"
     else:
         paths = ", ".join(change.path for change in changes)

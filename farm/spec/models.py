@@ -23,6 +23,7 @@ class CallSpec(Section):
 class ProposeSpec(CallSpec):
     fallbacks: list[Text] = []  # tried in order while `model` is overloaded
     turns: int = Field(30, ge=1)
+    tools: bool = True  # false: the model writes the one editable file anew
     command: Text | None = None
     timeout: float = Field(3600, gt=0)
     network: bool | None = None  # default: as in [sandbox]

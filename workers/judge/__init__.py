@@ -7,12 +7,15 @@ from statistics import fmean, median
 
 from farm.errors import FarmError, Outage
 from farm.fixtures import expected_text, input_text
+from farm.fixtures.archive import archive, members_of
 from farm.messages import Failure
 from farm.model.bill import Request
 from farm.model.cache import text_block
 from farm.model.caller import Caller
 from farm.model.chat import ask
+from farm.scope import matches
 from farm.spec.models import JudgeSpec
+from farm.store.tables import Fixture
 from workers.judge.verdict import BEST, Finding, Malformed, Verdict, read_verdict, verdict_tool
 from workers.judge.work import work_in
 from workers.prompts import render, shortened
@@ -51,13 +54,22 @@ def _request(scene: TrialScene, settings: JudgeSpec, work: Mapping[str, str]) ->
     )
     blocks = [text_block(render("judge_work", work=work))]
     if scene.fixture_path:
-        given = render("judge_input", given=input_text(scene.fixture), expected=expected_text(scene.fixture))
+        given = render("judge_input", given=_given(scene), expected=expected_text(scene.fixture))
         blocks.insert(0, text_block(given, "1h"))
     return {
         "tools": [verdict_tool(list(settings.rubric))],
         "system": [text_block(system, "1h")],
         "messages": [{"role": "user", "content": blocks}],
     }
+
+
+def _given(scene: TrialScene) -> str:
+    """The fixture as the runner saw it."""
+    fixture, plugin = scene.fixture, scene.context.spec.evaluate.plugin
+    if plugin and plugin.omit and fixture.kind == "folder":
+        seen = [member for member in members_of(fixture.content) if not matches(plugin.omit, member.path)]
+        fixture = Fixture(kind=fixture.kind, content=archive(seen))
+    return input_text(fixture)
 
 
 def _reference(scene: TrialScene, path: str) -> str:

@@ -1,4 +1,4 @@
-"""Proposers. Each is one module with `propose(context, order) -> Draft`."""
+"""Proposers. `command` and `model` each have `propose(context, order) -> Draft`."""
 
 from dataclasses import dataclass
 
@@ -11,3 +11,7 @@ class Draft:
 
     proposal: Proposal
     tree: str | None = None
+
+
+class GaveUp(Exception):
+    """Why a model gave no candidate."""

@@ -13,17 +13,14 @@ from farm.model.service import Rejected
 from farm.scope import path_refusal
 from workers.context import Context
 from workers.prompts import render
-from workers.proposers import Draft
+from workers.proposers import Draft, GaveUp
 from workers.proposers.editor import Editor, Mistake
+from workers.proposers.rewrite import rewrite
 from workers.proposers.tools import TOOLS, Create, Delete, Finish, Read, Replace, Search
 
 SHOWN_BYTES = 60_000  # of editable files, put into the first turn
 MOST_NAMES = 200
 FRUITLESS_TURNS = 3  # in a row
-
-
-class GaveUp(Exception):
-    """Why there is no candidate."""
 
 
 def propose(context: Context, order: ProposalOrder) -> Draft:
@@ -32,7 +29,13 @@ def propose(context: Context, order: ProposalOrder) -> Draft:
     editor = Editor(mirror.path, order.parent, partial(path_refusal, context.spec, context.job.protected))
     caller = Caller(context)
     try:
-        finish = _converse(caller, order, Desk(editor))
+        finish = (
+            _converse(caller, order, Desk(editor)) if context.spec.propose.tools else rewrite(caller, order, editor)
+        )
+    except Rejected as rejected:
+        if not rejected.too_long:
+            raise
+        return Draft(Proposal(refusal=f"too much text for the model: {rejected.reason}", cost_usd=caller.cost_usd))
     except GaveUp as why:
         return Draft(Proposal(refusal=str(why), cost_usd=caller.cost_usd))
     insights = {insight.experiment: insight.lesson for insight in finish.insights}
@@ -43,7 +46,7 @@ def propose(context: Context, order: ProposalOrder) -> Draft:
 def _converse(caller: Caller, order: ProposalOrder, desk: "Desk") -> Finish:
     settings = caller.spec.propose
     # From the most lasting part to the least, so that each call finds the longest prefix in the cache.
-    opening = [text_block(_files(desk.editor), "5m"), text_block(order.current.strip() or "Make one change.")]
+    opening = [text_block(_files(desk.editor), "5m"), text_block(render("propose_now", current=order.current))]
     messages: list[Json] = [{"role": "user", "content": opening}]
     request = {
         "tools": [tool(name, arguments) for name, arguments in TOOLS.items()],
@@ -52,12 +55,7 @@ def _converse(caller: Caller, order: ProposalOrder, desk: "Desk") -> Finish:
         "cache_control": {"type": "ephemeral"},
     }
     for left in reversed(range(settings.turns)):
-        try:
-            reply = ask(caller, settings, request, settings.fallbacks)
-        except Rejected as rejected:
-            if not rejected.too_long:
-                raise
-            raise GaveUp(f"the conversation is too long for the model: {rejected.reason}") from None
+        reply = ask(caller, settings, request, settings.fallbacks)
         if reply.flaw:
             raise GaveUp(reply.flaw)
         calls = reply.calls(list(TOOLS))
@@ -86,6 +84,7 @@ class Desk:
         self._edited = False
         self._failed_edit = ""  # until it is mended, what has been applied may be half of a change
         self._fruitless = 0
+        self._looked: list[Read | Search] = []  # since the last edit
 
     def hear(self, text: str) -> list[Json] | Finish:
         if self._edited and not self._failed_edit:
@@ -112,8 +111,8 @@ class Desk:
                 results[index] = Mistake("Not finished: you have edited nothing. Edit a file, or give a `thought`.")
             else:
                 return finish
-        if failures := [result for result in results.values() if isinstance(result, Mistake)]:
-            self._note_failure(self._failed_edit or str(failures[0]))
+        if all(isinstance(result, Mistake) for result in results.values()):
+            self._note_failure(self._failed_edit or str(results[0]))
         else:
             self._fruitless = 0
         return [tool_result(calls[at], str(said), failed=isinstance(said, Mistake)) for at, said in results.items()]
@@ -123,12 +122,13 @@ class Desk:
         failed = [index for index in edits if isinstance(results[index], Mistake)]
         if failed:
             self.editor.abandon()
+            self._looked = []
             self._failed_edit = f"an edit failed: {results[failed[0]]}"
             for index in set(edits) - set(failed):
                 results[index] = Mistake("Not applied, as another edit of the same reply failed. Send them all again.")
         elif edits:
             self.editor.apply()
-            self._edited, self._failed_edit = True, ""
+            self._edited, self._failed_edit, self._looked = True, "", []
 
     def _use(self, call: ToolCall) -> str | Finish:
         if call.name not in TOOLS:
@@ -137,6 +137,10 @@ class Desk:
             arguments = TOOLS[call.name].model_validate(call.input)
         except ValidationError as error:
             raise Mistake(f"Wrong arguments for {call.name}: {mistakes(error)}") from None
+        if isinstance(arguments, Read | Search):
+            if arguments in self._looked:
+                raise Mistake(f"The same {call.name} was made before. Now edit a file with `replace` or `create`.")
+            self._looked.append(arguments)
         match arguments:
             case Read():
                 return self.editor.read(arguments.path, arguments.line)
@@ -155,4 +159,4 @@ class Desk:
     def _note_failure(self, why: str) -> None:
         self._fruitless += 1
         if self._fruitless == FRUITLESS_TURNS:
-            raise GaveUp(why)
+            raise GaveUp(f"{why} (A model too small for tools does better with `tools = false` under [propose].)")

@@ -1,5 +1,6 @@
 """Sends the edited file to a model as its instructions, with the fixture as input."""
 
+import math
 import time
 from functools import lru_cache
 
@@ -54,6 +55,10 @@ def run(scene: TrialScene) -> RunResult:
         raise Outage(f"The model service is failing: {reply.flaw}.")
     result = _scored(scene, settings, reply)
     result.seconds, result.cost_usd = time.monotonic() - began - caller.waited, caller.cost_usd
+    # Only the job's own limit: a default one would hold the service's slow moments against a candidate.
+    if result.seconds > (context.spec.evaluate.timeout or math.inf):
+        result.crash = Failure(cause="the reply took too long", detail=f"It took {result.seconds:.1f} s.")
+        result.timed_out = True
     return result
 
 
