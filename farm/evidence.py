@@ -69,4 +69,5 @@ class Scoreboard:
     discards: int = 0
     streak: int = 0
     plateaus: int = 0  # since the last keep
+    backlog: int = 0  # about how many more slots the job could use now
     weaknesses: list[Weakness] = field(default_factory=list)

@@ -5,6 +5,7 @@ from farm.words import JobState, Origin, Split, Status
 from scheduler.attempt import Attempt, Verdict
 from scheduler.land import runs_to_land
 from scheduler.merge_queue import MergeQueue
+from scheduler.propose import RACERS
 from scheduler.roster import Roster
 from scheduler.state import Aim, Block, Ending
 from scheduler.stop import (
@@ -19,6 +20,7 @@ from scheduler.stop import (
 from scheduler.survey import Survey
 
 RUNS_PER_SCREEN = 4
+USUAL_WIDTH = {Status.SCREENING: 1, Status.PROVING: 5, Status.CHECKING: 5}
 
 
 class Dispatcher:
@@ -48,6 +50,18 @@ class Dispatcher:
         if not memory.stop_at_once and (held or self._roster.undecided or not self._survey.complete):
             return None
         return self._reason_to_stop()
+
+    def backlog(self, *, held: bool) -> int:
+        roster, landing = self._roster, self._queue.landing
+        if self._memory.stop_at_once:
+            return 0
+        runs = self._survey.backlog + (landing.backlog if landing else 0)
+        for attempt in roster.attempts.values():
+            runs += max(0, USUAL_WIDTH.get(attempt.candidate.status, 0) - len(attempt.pending))
+        if held or not self._survey.can_propose or self._reason_to_stop():
+            return runs
+        room = (len(roster.planner.weaknesses) or RACERS) * RACERS - len(roster.undecided)
+        return runs + max(0, min(room, self._rules.candidates - roster.proposals))
 
     def at_target(self) -> Ending | None:
         if self._rules.target is None or not self._survey.complete or not self._survey.knows_noise:
@@ -86,13 +100,8 @@ class Dispatcher:
             for attempt in attempts:
                 if attempt.candidate.status is not status:
                     continue
-                if (
-                    status is not Status.CHECKING
-                    and not attempt.candidate.stake
-                    and not self._may_start(attempt, spare)
-                ):
-                    continue
-                if block := attempt.next_block(spare=spare):
+                started = status is Status.CHECKING or attempt.candidate.stake or self._may_start(attempt, spare)
+                if started and (block := attempt.next_block(spare=spare)):
                     return block
         return None
 

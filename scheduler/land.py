@@ -47,6 +47,10 @@ class Landing:
         self._granted = 0
         self._sides = [(self.inside, Split.HELD_IN), (self.outside, Split.HELD_OUT)]
 
+    @property
+    def backlog(self) -> int:
+        return sum(max(0, len(self._ledger.panel(split)) - contest.asked) for contest, split in self._sides)
+
     def next_block(self) -> Block | None:
         for contest, split in self._sides:
             if contest.size and (fixture := self._due(contest, split)) is not None:

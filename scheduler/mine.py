@@ -35,10 +35,8 @@ def mine(ledger: Ledger) -> list[Weakness]:
     cells = {f: cell for f, cell in ledger.of(ledger.best).items() if f in ledger.held_in}
     shown = {fixture: causes_shown(ledger, fixture) for fixture in cells}
     values = {fixture: cell.total / cell.scored for fixture, cell in cells.items() if cell.scored}
-    if not values:
-        return []
     counts = {fixture: sum(shown[fixture].values()) for fixture in values}
-    mean_count, mean_value = fmean(counts.values()), fmean(values.values())
+    mean_count, mean_value = fmean(counts.values() or [0]), fmean(values.values() or [0])
     spread = sum((count - mean_count) ** 2 for count in counts.values())
     slope = sum((mean_count - counts[f]) * (values[f] - mean_value) for f in values) / spread if spread else 0.0
     usual = slope if slope > 0 else ledger.noise.sigma or 1.0

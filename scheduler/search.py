@@ -190,6 +190,7 @@ class Search:
             discards=roster.discards,
             streak=streaks.streak,
             plateaus=streaks.plateaus,
+            backlog=self._dispatcher.backlog(held=self.held),
             weaknesses=list(roster.planner.weaknesses.values()),
         )
 

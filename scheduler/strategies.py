@@ -18,7 +18,7 @@ AFTER_A_PLATEAU = {
     "inversion": "Name an assumption that all attempts so far share, and do the opposite.",
 }
 REDO = "redo"
-STRATEGIES = USUAL | AFTER_A_PLATEAU | {REDO: "Make this proven change again: it no longer applies to the best."}
+ADVICE = USUAL | AFTER_A_PLATEAU | {REDO: "Make this proven change again: it no longer applies to the best."}
 
 
 def strategy_for(attempt: int, *, plateaued: bool) -> str:

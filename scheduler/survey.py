@@ -21,6 +21,7 @@ class Survey:
         self._due = dict.fromkeys(self._panel + ledger.panel(Split.HELD_OUT))
         self._open = self._held_in_done = self._rechecks = self._rechecks_open = 0
         self.has_score = False
+        self._reaches_gate = False  # a baseline that only fails the gate has a weakness, and is not broken
         self._sealed: Contest | None = None
 
     @property
@@ -28,18 +29,23 @@ class Survey:
         return not self._due and not self._open
 
     @property
+    def backlog(self) -> int:
+        return len(self._due)
+
+    @property
     def can_propose(self) -> bool:
         """The last few baseline runs change little in what is mined, and are not waited for."""
-        return self.has_score and self._held_in_done >= 0.7 * len(self._panel)
+        return (self.has_score or self._reaches_gate) and self._held_in_done >= 0.7 * len(self._panel)
 
     @property
     def knows_noise(self) -> bool:
-        return self._ledger.noise.repeats >= FIRST_REPEATS - 1 or self._rechecks >= 4 * FIRST_REPEATS
+        unknowable = self._rechecks >= 4 * FIRST_REPEATS or (self.complete and not self.has_score)
+        return unknowable or self._ledger.noise.repeats >= FIRST_REPEATS - 1
 
     def baseline_failure(self) -> str | None:
         """Why the baseline has no score, once that is sure."""
         cells = self._ledger.of(self._root)
-        if self.has_score or any(f in self._due or f not in cells for f in self._panel):
+        if self.has_score or self._reaches_gate or any(f in self._due or f not in cells for f in self._panel):
             return None
         if len(self._panel) < 3 and self._open:
             return None
@@ -53,7 +59,7 @@ class Survey:
         wanted = FIRST_REPEATS if noise.disagreements or noise.repeats < FIRST_REPEATS else REPEATS_TO_SETTLE_EXACTNESS
         learning = noise.repeats + self._rechecks_open < wanted and self._rechecks < 4 * FIRST_REPEATS
         watching = self._rechecks < FIRST_REPEATS + proposals // PROPOSALS_PER_RECHECK
-        if self.has_score and not noise.exact and (learning or watching):
+        if not noise.exact and (learning or watching):
             cells = ledger.of(ledger.best)
             fixtures = [f for f in worst_fixtures(ledger, ledger.best) if cells[f].scored]
             if fixtures:
@@ -100,6 +106,7 @@ class Survey:
             cell, held_in = self._ledger.of(self._root)[block.fixture], block.fixture in self._ledger.held_in
             self._held_in_done += held_in and len(cell.recent) == 1
             self.has_score |= held_in and cell.scored > 0
+            self._reaches_gate |= held_in and runs[0].outcome is Outcome.GATE_FAILED
             if not cell.scored and cell.failed == 1 and runs[0].outcome is not Outcome.TIMED_OUT:
                 self._due[block.fixture] = None  # it may have been a fluke
         elif self._ledger.best in block.commits:
