@@ -30,9 +30,7 @@ def id_faults(document: Document, doc_type: str) -> Iterator[str]:
     scheme = SCHEMES.get(doc_type)
     if not scheme:
         return
-    entry = re.compile(
-        rf"(?:[\d.]+ )?(?:Risk |Requirement )?((?:{scheme.prefixes})-[\w.-]*\w)\s*(?:$|[:(.\u2013\u2014-]| \w)"
-    )
+    entry = re.compile(rf"(?:[\d.]+ )?(?:Risk |Requirement )?((?:{scheme.prefixes})-[\w.-]*\w)(?=$|[:.\s])")
     headed = _ids(entry, [heading.text for heading in document.headings])
     # Tables and prose also cite ids, so they define only the kinds that have no headings.
     tabled = [

@@ -24,6 +24,10 @@ class Component(NamedTuple):
         return [self.visibility, self.evolution]
 
 
+def stage_of(evolution: float) -> str:
+    return STAGES[bisect_right(BOUNDS, evolution)]
+
+
 def map_faults(document: Document) -> Iterator[str]:
     maps = [
         [Component(name.strip(), float(y), float(x)) for name, y, x in DECLARATION.findall(block.text)]
@@ -43,7 +47,7 @@ def map_faults(document: Document) -> Iterator[str]:
     for component in drawn:
         places.setdefault(label(component.name), []).append(component.place)
     for component in listed:
-        due = STAGES[bisect_right(BOUNDS, component.evolution)]
+        due = stage_of(component.evolution)
         if due.lower() not in component.stage.lower():  # one in transit names two stages
             yield f'{component.name} has evolution {component.evolution}, which is {due}, not "{component.stage}"'
         on_map = places.get(label(component.name))

@@ -5,7 +5,10 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from farm.spec.models import DEFAULT_MODEL
 from farm.spec.section import Section
+
+VARIABLES_FILE = "variables.toml"  # in a fixture's folder; it stays out of the scratch project
 
 
 class PluginSpec(Section):
@@ -17,8 +20,8 @@ class PluginSpec(Section):
     arguments: str = ""  # {name} stands for a fixture's variable; alone, it is the whole prompt
     answers: dict[str, str] = {}
     omit: list[str] = []  # a fixture's files that the scratch project leaves out
-    outputs: list[str] = ["*", "!.*"]  # the written files that are scored
-    model: str = "claude-sonnet-5-6"  # unless the front matter names one
+    outputs: list[str] = []  # the written files that are scored; default: all that are not hidden
+    model: str = DEFAULT_MODEL  # unless the front matter names one
     tools: list[str] = [
         "Bash",
         "Read",
@@ -28,8 +31,8 @@ class PluginSpec(Section):
         "Agent",
     ]  # allowed besides edits
     max_turns: int = Field(100, ge=1)
-    cli: str = "claude"
-    gateway: bool = True
+    cli: str | None = None  # a program in the sandbox or the worktree; default: the worker's own `claude`
+    gateway: bool = True  # false: the CLI signs in by itself, with a variable named in sandbox.env
 
     @field_validator("path")
     @classmethod
