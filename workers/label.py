@@ -28,7 +28,7 @@ MAX_TOKENS = 4000
 
 class Label(BaseModel):
     trial: int
-    evidence: str = Field("", description="What in the trace shows it.")
+    evidence: str = Field(default="", description="What in the trace shows it.")
     cause: str
 
 

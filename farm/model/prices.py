@@ -24,8 +24,8 @@ class Usage(BaseModel):
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
     cache_creation_input_tokens: int = 0
-    cache_creation_1h: int = Field(0, validation_alias=AliasPath("cache_creation", "ephemeral_1h_input_tokens"))
-    web_searches: int = Field(0, validation_alias=AliasPath("server_tool_use", "web_search_requests"))
+    cache_creation_1h: int = Field(default=0, validation_alias=AliasPath("cache_creation", "ephemeral_1h_input_tokens"))
+    web_searches: int = Field(default=0, validation_alias=AliasPath("server_tool_use", "web_search_requests"))
     speed: str = "standard"
 
     @model_validator(mode="before")

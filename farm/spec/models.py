@@ -17,15 +17,15 @@ class CallSpec(Section):
 
     model: Text | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    max_tokens: int = Field(16_000, ge=1, le=MOST_TOKENS)
+    max_tokens: int = Field(default=16_000, ge=1, le=MOST_TOKENS)
 
 
 class ProposeSpec(CallSpec):
     fallbacks: list[Text] = []  # tried in order while `model` is overloaded
-    turns: int = Field(30, ge=1)
+    turns: int = Field(default=30, ge=1)
     tools: bool = True  # false: the model writes the one editable file anew
     command: Text | None = None
-    timeout: float = Field(3600, gt=0)
+    timeout: float = Field(default=3600, gt=0)
     network: bool | None = None  # default: as in [sandbox]
     gateway: bool | None = None  # default: where the worker has a key or a base URL
 
@@ -44,12 +44,12 @@ class ProposeSpec(CallSpec):
 
 class PromptSpec(CallSpec):
     file: Text | None = None  # default: the one file that `edit` names
-    max_tokens: int = Field(4_000, ge=1, le=MOST_TOKENS)
+    max_tokens: int = Field(default=4_000, ge=1, le=MOST_TOKENS)
     match: Literal["exact", "last_line", "contains"] = "exact"
 
 
 class Criterion(Section):
-    weight: float = Field(1, gt=0)
+    weight: float = Field(default=1, gt=0)
     description: str = ""
 
 
@@ -63,11 +63,11 @@ DEFAULT_RUBRIC = {
 
 
 class JudgeSpec(CallSpec):
-    max_tokens: int = Field(8_000, ge=1, le=MOST_TOKENS)
-    rubric: dict[Text, Criterion] = Field(DEFAULT_RUBRIC, max_length=30)
+    max_tokens: int = Field(default=8_000, ge=1, le=MOST_TOKENS)
+    rubric: dict[Text, Criterion] = Field(default=DEFAULT_RUBRIC, max_length=30)
     instructions: str = ""
     references: list[Text] = []  # files of the base commit that the judge is shown, such as a template
-    judges: int = Field(1, ge=1, le=15)
+    judges: int = Field(default=1, ge=1, le=15)
 
     @field_validator("rubric", mode="before")
     @classmethod
@@ -85,5 +85,5 @@ class Price(Section):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cache_read: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)

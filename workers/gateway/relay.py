@@ -140,7 +140,7 @@ def _post(call: Call, request: Request) -> "httpx2.Response":
     import httpx2
 
     options: Any = {"headers": call.headers, "params": {"beta": "true"} if call.beta else {}}
-    response: httpx2.Response = connect().post(  # type: ignore[call-overload]
+    response: httpx2.Response = connect().post(
         call.path, cast_to=httpx2.Response, content=json.dumps(request).encode(), options=options, stream=True
     )
     return response

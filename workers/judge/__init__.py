@@ -68,7 +68,7 @@ def _given(scene: TrialScene) -> str:
     fixture, plugin = scene.fixture, scene.context.spec.evaluate.plugin
     if plugin and plugin.omit and fixture.kind == "folder":
         seen = [member for member in members_of(fixture.content) if not matches(plugin.omit, member.path)]
-        fixture = Fixture(kind=fixture.kind, content=archive(seen))
+        fixture = Fixture(**fixture.model_dump(exclude={"content"}), content=archive(seen))
     return input_text(fixture)
 
 

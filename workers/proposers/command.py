@@ -20,7 +20,7 @@ class Answer(BaseModel):
     thought: str = ""
     ideas: list[str] = []
     insights: dict[int, str] = {}
-    cost_usd: float = Field(0, ge=0, allow_inf_nan=False)  # spent outside the gateway
+    cost_usd: float = Field(default=0, ge=0, allow_inf_nan=False)  # spent outside the gateway
 
 
 def propose(context: Context, order: ProposalOrder) -> Draft:
@@ -45,7 +45,7 @@ def propose(context: Context, order: ProposalOrder) -> Draft:
             answer = read_answer(finished.stdout)
             if answer.cost_usd and not proposal.cost_usd:
                 context.meter.charge(answer.cost_usd)
-            proposal = Proposal(**answer.model_dump() | {"cost_usd": proposal.cost_usd or answer.cost_usd})
+            proposal = Proposal.model_validate(answer.model_dump() | {"cost_usd": proposal.cost_usd or answer.cost_usd})
             return Draft(proposal, ws.snapshot())
     except Crash as crash:
         proposal.refusal = f"{crash.failure.cause}: {crash.failure.detail}".removesuffix(": ")

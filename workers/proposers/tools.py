@@ -12,7 +12,7 @@ class Read(BaseModel):
     """Show a file, or list a folder."""
 
     path: RepoPath
-    line: int = Field(1, ge=1)
+    line: int = Field(default=1, ge=1)
 
 
 class Search(BaseModel):
@@ -51,11 +51,11 @@ class Insight(BaseModel):
 class Finish(BaseModel):
     """End the proposal."""
 
-    description: str = Field("", description="The change, as one imperative line.")
-    hypothesis: str = Field("", description="Why it should help.")
-    thought: str = Field("", description="Instead of a change: reasoning worth keeping, which costs no trial.")
-    ideas: list[str] = Field([], description="Other changes worth trying later.")
-    insights: list[Insight] = Field([], description="What the results of earlier experiments teach.")
+    description: str = Field(default="", description="The change, as one imperative line.")
+    hypothesis: str = Field(default="", description="Why it should help.")
+    thought: str = Field(default="", description="Instead of a change: reasoning worth keeping, which costs no trial.")
+    ideas: list[str] = Field(default=[], description="Other changes worth trying later.")
+    insights: list[Insight] = Field(default=[], description="What the results of earlier experiments teach.")
 
     @field_validator("ideas", "insights", mode="wrap")
     @classmethod
