@@ -1,0 +1,1 @@
+"""`farm init`: from a few answers to a job file."""
