@@ -1,6 +1,5 @@
 """Flower, on loopback or behind a password."""
 
-import ipaddress
 import logging
 import os
 from typing import Any
@@ -13,15 +12,9 @@ from tornado.httputil import HTTPServerRequest
 from tornado.web import ErrorHandler
 
 from farm.errors import FarmError
+from farm.listening import USER, is_loopback, password_for
 from farm.queue import make_app
 from farm.settings import settings
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 class GuardedFlower(Flower):  # type: ignore[misc]
@@ -34,13 +27,11 @@ class GuardedFlower(Flower):  # type: ignore[misc]
 
 
 def serve_flower(address: str, port: int) -> None:
-    password = os.getenv("FARM_PASSWORD")
-    if not password and not is_loopback(address):
-        raise FarmError(f"Anyone who reaches Flower on {address} could revoke work. Set FARM_PASSWORD first.")
+    password = password_for(address)
     logging.basicConfig(format="%(asctime)s flower %(message)s")
     os.environ["FLOWER_UNAUTHENTICATED_API"] = str(not password)  # its Revoke button uses the API
     options.address, options.port = address, port
-    options.basic_auth = [f"farm:{password}"] if password else []
+    options.basic_auth = [f"{USER}:{password}"] if password else []
     options.enable_events = False  # workers send them unasked
     options.max_tasks = 10_000
     options.purge_offline_workers = 3600

@@ -7,6 +7,7 @@ from typing import Any
 from celery import Celery
 from celery.app.trace import setup_worker_optimizations
 from celery.concurrency.thread import TaskPool
+from celery.exceptions import Ignore
 from celery.worker.consumer import Consumer
 from celery.worker.control import control_command, ok
 from kombu.asynchronous import get_event_loop
@@ -15,6 +16,7 @@ from kombu.utils.functional import maybe_list
 from farm.queue import SHARED_QUEUE, TASK, own_queue, work_id_of
 from farm.settings import LONG_LIVED
 from farm.store.tables import Worker
+from farm.words import WorkState
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,15 @@ def make_consumer(app: Celery, worker: Worker, work: Callable[[int], str], revok
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
-    app.task(name=TASK, shared=False, typing=False)(lambda work_id: work(work_id))
+
+    def run_work(task: Any, work_id: int) -> str:
+        words = work(work_id)
+        if monitored and words == WorkState.CANCELLED:
+            task.send_event("task-revoked", retry=False, terminated=True)
+            raise Ignore
+        return words
+
+    app.task(name=TASK, bind=True, shared=False)(run_work)
 
     # Celery's own revoke cannot stop a thread, and the work would be sent again as lost.
     def revoke_work(state: Any, task_id: str | list[str], **_: object) -> Any:

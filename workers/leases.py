@@ -80,12 +80,14 @@ class Leases:
             self._worker.draining, self._renew_at = draining, 0
 
     def tend(self) -> None:
-        """To be called about once a second. It asks nothing of the broker, whose outage must cost no lease."""
+        """To be called about once a second. It does not depend on the broker, whose outage must cost no lease."""
         if time.monotonic() >= self._renew_at:
             with self._db.write() as conn:
                 fleet.announce(conn, self._worker, self._seconds)
                 if held := self._held.copy():
                     claims.renew(conn, self._worker.name, list(held), self._seconds)
+            if not self._renew_at:
+                self._queue.wake()  # it has joined, or begun or stopped draining
             self._renew_at = time.monotonic() + self._seconds / 5
         self.review()
 

@@ -26,9 +26,10 @@ from workers.bench import Bench
 from workers.consumer import make_consumer
 from workers.leases import Leases, tolerating_outage
 from workers.tasks import Slots
+from workers.tidy import tidy
 
-FEWEST_DEFAULT_SLOTS = 4
-FILES_FOR_A_SLOT = 16
+FILES_FOR_A_SLOT = 8
+TIDY_SECONDS = 3600
 
 log = logging.getLogger("worker")
 
@@ -38,7 +39,7 @@ def describe(options: WorkerOptions, host: str) -> Worker:
         name=f"{secrets.token_hex(3)}@{socket.gethostname()}",
         farm=options.farm,
         host=host,
-        slots=options.slots or max(machine_cpus(), FEWEST_DEFAULT_SLOTS),
+        slots=options.slot_count(),
         labels=options.labels,
         cpus=options.cpus or machine_cpus(),
         gpus=options.devices(),
@@ -64,8 +65,8 @@ class Process:
             signal.signal(number, lambda number, _: self.signals.put(number))
         allow_open_files(1024 + FILES_FOR_A_SLOT * self.worker.slots)
         gc.freeze()
-        threading.Thread(target=self.consume, daemon=True).start()
-        threading.Thread(target=self.listen, daemon=True).start()
+        for duty in (self.consume, self.listen, self.keep_tidy):
+            threading.Thread(target=duty, daemon=True).start()
         log.info("%s is ready, with %s slots", self.worker.name, self.worker.slots)
         while (told := self.tend(self.tick, leaving=False)) is None:
             pass
@@ -99,6 +100,12 @@ class Process:
             if self.queue.wait_for_news(60, "workers"):
                 with tolerating_outage():
                     self.leases.review()
+
+    def keep_tidy(self) -> None:
+        while True:
+            time.sleep(TIDY_SECONDS)
+            with tolerating_outage():
+                tidy(self.db, settings().home, patience=TIDY_SECONDS)
 
     def revoke(self, work_ids: list[int]) -> None:
         with self.db.write() as conn:

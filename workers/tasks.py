@@ -74,10 +74,10 @@ class Slots:
         try:
             result = self._perform(lease)
         except Cancelled:
-            return "cancelled", lambda conn: claims.give_back(conn, claim)
+            return WorkState.CANCELLED, lambda conn: claims.give_back(conn, claim)
         except Exception as error:
             return self._judge(claim, error)
-        return "done", lambda conn: claims.finish(conn, claim, result)
+        return WorkState.DONE, lambda conn: claims.finish(conn, claim, result)
 
     def _perform(self, lease: Lease) -> Result:
         claim = lease.claim

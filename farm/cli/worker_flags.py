@@ -18,7 +18,7 @@ Sandbox = Annotated[
     Option(help="What isolates candidates. With `none` they can do all that you can."),
 ]
 AllowMount = Annotated[
-    list[str] | None, Option(metavar="PATH", help="A path that jobs may mount into their sandbox. Repeatable.")
+    list[str] | None, Option(metavar="PATH", help="What jobs may mount; `PATH:rw` lets them write. Repeatable.")
 ]
 AllowEnv = Annotated[list[str] | None, Option(metavar="NAME", help="A variable that jobs may inherit. Repeatable.")]
 Labels = Annotated[list[str] | None, Option(help="Take jobs that ask for this in `sandbox.labels`. Repeatable.")]

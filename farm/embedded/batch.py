@@ -32,6 +32,7 @@ class Batch(ExitStack):
         self._options = options
         self._db = open_database()
         self._ids: list[int] = []
+        self._restarted = False
         self.callback(self._db.close)
 
     def submit(self, files: Sequence[Path], *, restart: bool, usd: float | None) -> None:
@@ -42,6 +43,7 @@ class Batch(ExitStack):
             self._take(spec)
         with self._db.write() as conn:
             budget = None if usd is None else spend.add_budget(conn, usd)
+        self._restarted = restart
         staging = f"{self._options.farm} (starting)"
         for file in files:
             self._ids.append(submit(self._db, file, farm=staging, restart=restart, budget_id=budget).id)
@@ -66,6 +68,8 @@ class Batch(ExitStack):
             conn.execute(running.values(state=JobState.PAUSED, waiting=""))
         for job_id in self._ids:
             last_words(self._db, job_id)
+        if any(job.state == JobState.PAUSED for job in self._jobs()):
+            print("\nPaused. The same command carries on" + (", without --restart." if self._restarted else "."))
 
     def succeeded(self) -> bool:
         return all(job.state in (JobState.COMPLETE, JobState.BUDGET_EXHAUSTED) for job in self._jobs())

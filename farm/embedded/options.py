@@ -10,6 +10,7 @@ from farm.embedded.process import module_command
 from farm.settings import LONG_LIVED
 
 ANY_LABEL = "*"
+FEWEST_DEFAULT_SLOTS = 4
 
 
 def machine_cpus() -> int:
@@ -43,6 +44,9 @@ class WorkerOptions:
 
     def command(self) -> list[str]:
         return module_command("workers.main", json.dumps(asdict(self)))
+
+    def slot_count(self) -> int:
+        return self.slots or max(machine_cpus(), FEWEST_DEFAULT_SLOTS)
 
     def devices(self) -> list[str]:
         return machine_gpus() if self.gpus is None else parse_gpus(self.gpus)

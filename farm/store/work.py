@@ -124,7 +124,7 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticke
     moment = now(conn)
     due = conn.execute(DUE, {"farm": farm, "moment": moment, "stale": moment - LOST_AFTER}).all()
     special = any(row.sent_at or row.needs or row.company == Company.ALONE for row in due)
-    busy = _busy_slots(conn, moment) if special else Counter()
+    busy = busy_slots(conn, moment) if special else Counter()
     tickets = []
     for row in due:
         needs = Needs(**row.needs or {})
@@ -146,7 +146,7 @@ def _load(worker: Worker, workers: Sequence[Worker], busy: Counter[str], *, alon
     return busy[worker.name] / worker.slots
 
 
-def _busy_slots(conn: Connection, moment: float) -> Counter[str]:
+def busy_slots(conn: Connection, moment: float) -> Counter[str]:
     leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > moment).group_by(WORK.c.worker)
     return Counter(dict(conn.execute(leased).all()))
 
