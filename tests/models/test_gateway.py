@@ -130,8 +130,16 @@ def test_a_broken_stream_that_the_command_makes_good_is_scored(slot, model):
 
 def test_stops_at_the_cap(slot, model):
     with pytest.raises(OverBudget):
-        calling(slot, client(max_tokens=100_000), "[stop]\nusd = 0.5").trial()
+        calling(slot, client(max_tokens=128_000), "[stop]\nusd = 0.03").trial()
     assert not model.requests
+
+
+def test_lowers_max_tokens_to_fit_the_cap_but_scores_no_reply_that_this_cut_off(slot, model):
+    job = calling(slot, client(max_tokens=128_000, stream=True), "[stop]\nusd = 0.5")
+    model.script = ["Whole", Reply([text("Half")], "max_tokens")]
+    assert job.trial().score == 1 and model.requests[0].body["max_tokens"] == 32_000
+    with pytest.raises(OverBudget):
+        job.trial()
 
 
 def test_a_time_out_under_a_rate_limit_is_no_crash(slot, model, monkeypatch):
@@ -143,11 +151,12 @@ def test_a_time_out_under_a_rate_limit_is_no_crash(slot, model, monkeypatch):
         job.trial(timeout=3)
 
 
-def test_a_coding_agent_as_proposer(slot, model, claude_cli, bwrap):
-    program = Path(claude_cli).resolve()
-    command = f"{program} -p --model claude-sonnet-5-6 --permission-mode acceptEdits --no-session-persistence"
-    settings = f"{SCORE}[propose]\ncommand = {json.dumps(command)}\n[sandbox]\nmounts = [{json.dumps(str(program))}]"
-    job = slot(settings, sandbox="bwrap", allow_mount=[str(program)])
+def test_a_coding_agent_as_proposer(slot, model, claude_cli, bwrap, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(claude_cli).parent}:/usr/bin:/bin")
+    command = (
+        f"{Path(claude_cli).name} -p --model claude-sonnet-5-6 --permission-mode acceptEdits --no-session-persistence"
+    )
+    job = slot(f"{SCORE}[propose]\ncommand = {json.dumps(command)}", sandbox="bwrap")
     path = f"{job.job.repo}/prompt.md"
     turns = [
         call("Read", file_path=path),

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MESSAGES, COUNT_TOKENS = "/v1/messages", "/v1/messages/count_tokens"
 JSON, EVENTS = "application/json", "text/event-stream"
+FEWEST_TOKENS = 4000
 EXCUSED_SHARE = 0.05  # of its time limit: a command that waited longer for the service gets no time-out
 EXCUSED_SECONDS = 1  # the same, for one request that its client gave up
 
@@ -32,6 +33,15 @@ class Call:
     beta: bool
     headers: Mapping[str, str]
     body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """The last of a reply."""
+
+    data: bytes
+    content_type: str
+    stop_reason: str | None
 
 
 class Client(Protocol):
@@ -45,7 +55,7 @@ class Outline(BaseModel, strict=True):
     """The parts of a request that decide its price and its reach."""
 
     model: str
-    max_tokens: int = Field(ge=0)
+    max_tokens: int = Field(ge=0, le=1_000_000)
     speed: str | None = None
     tools: list[dict[str, Any]] | None = None
     mcp_servers: list[Any] | None = None
@@ -92,8 +102,7 @@ class Relay:
         try:
             if call.path == COUNT_TOKENS:
                 return self._count(call, request, client)
-            if outage := self._caller.persist([outline.model], lambda _: self._attempt(call, request, client)):
-                raise outage
+            self._send(call, request, client)
             self._unserved.pop(conversation, None)
         except Rejected as rejected:
             client.fail(rejected.status, rejected.reason)
@@ -119,20 +128,35 @@ class Relay:
         except anthropic.APIError as error:
             client.fail(getattr(error, "status_code", 529), str(meaning(error, request["model"])))
 
-    def _attempt(self, call: Call, request: Request, client: Client) -> Outage | None:
-        """An outage is raised while the call can still be made again unseen, and returned once it cannot."""
+    def _send(self, call: Call, request: Request, client: Client, short: OverBudget | None = None) -> None:
+        """Agents ask for far more `max_tokens` than they use, so it is lowered where the budget is too `short`."""
+        try:
+            trouble = self._caller.persist([request["model"]], lambda _: self._attempt(call, request, client, short))
+        except OverBudget as over:
+            if request["max_tokens"] <= FEWEST_TOKENS or "budget_tokens" in str(request.get("thinking")):
+                raise
+            halved = request | {"max_tokens": max(request["max_tokens"] // 2, FEWEST_TOKENS)}
+            return self._send(call, halved, client, over)
+        if trouble:
+            raise trouble
+        return None
+
+    def _attempt(self, call: Call, request: Request, client: Client, short: OverBudget | None) -> Exception | None:
+        """Trouble is raised while the call can still be made again unseen, and returned once it cannot."""
         try:
             with self._caller.paying(request) as see:
                 response = _post(call, request)
                 try:
-                    ending, content_type = _pass_on(response, see, client)
+                    ending = _pass_on(response, see, client)
                 finally:
                     response.close()
         except Outage as outage:
             if not client.begun:
                 raise
             return outage
-        client.send(ending, content_type)  # only now, so that no command ends before its call is paid for
+        if short and ending.stop_reason == "max_tokens":
+            return short
+        client.send(ending.data, ending.content_type)  # only now, so that no command ends before its call is paid for
         return None
 
 
@@ -146,23 +170,24 @@ def _post(call: Call, request: Request) -> "httpx2.Response":
     return response
 
 
-def _pass_on(response: "httpx2.Response", see: Callable[[Any], None], client: Client) -> tuple[bytes, str]:
+def _pass_on(response: "httpx2.Response", see: Callable[[Any], None], client: Client) -> Ending:
     """Send all but the end of the reply, and give that end."""
     import anthropic
 
     try:
         if EVENTS not in response.headers.get("content-type", ""):
-            see(json.loads(response.read()))
-            return response.content, JSON
-        held = b""
+            see(message := json.loads(response.read()))
+            return Ending(response.content, JSON, message.get("stop_reason"))
+        held, stop_reason = b"", None
         for event in anthropic.Stream.raw_events(response):
             data = event.json() if event.data else {}
             if event.event == "error":
                 raise anthropic.APIStatusError(without_key(event.data), response=response, body=data)
             see(data)
             held += f"event: {event.event}\ndata: {json.dumps(data)}\n\n".encode()
+            stop_reason = data.get("delta", {}).get("stop_reason") or stop_reason
             if event.event == "message_stop":
-                return held, EVENTS
+                return Ending(held, EVENTS, stop_reason)
             # An overload usually comes right after the start, which is therefore held back.
             if client.begun or event.event not in ("message_start", "ping"):
                 client.send(held, EVENTS)
