@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from benchmarks.cluster.parts import FARM, Cluster, cluster, wait_for
+from benchmarks.cluster.parts import FARM, Cluster, cluster
 from benchmarks.cluster.world import make_job
 from farm.embedded.options import WorkerOptions
 from farm.store.tables import Experiment, Trial, table
@@ -30,9 +30,10 @@ def main() -> None:
     parser.add_argument("--slots", type=int, default=128)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=20)
-    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--seconds", type=int, default=60, help="measured, after a third as long of warming up")
     options = parser.parse_args()
     worker_options = WorkerOptions(options.slots // options.workers, "none").command()[-1]
+    hollow_worker = [sys.executable, "-m", "benchmarks.cluster.hollow_worker", worker_options]
 
     with cluster(settings={"PYTHONPATH": str(Path(__file__).parents[1])}) as farm:
         for number in range(options.jobs):
@@ -42,11 +43,10 @@ def main() -> None:
                 f"worker{number}", sys.executable, "-m", "benchmarks.cluster.hollow_worker", worker_options
             ).start()
         scheduler = farm.add("scheduler", FARM, "scheduler").start()
-        if not wait_for(lambda: counts(farm)[1] > 2 * options.jobs, 300):
-            sys.exit("The jobs did not get past their baselines.")
+        farm.sleep(options.seconds / 3)
 
         before = [time.monotonic(), scheduler.cpu_seconds(), *counts(farm)]
-        time.sleep(options.seconds)
+        farm.sleep(options.seconds)
         after = [time.monotonic(), scheduler.cpu_seconds(), *counts(farm)]
         seconds, cpu, trials, experiments = (late - early for early, late in zip(before, after, strict=True))
         print(

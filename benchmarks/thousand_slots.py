@@ -44,14 +44,14 @@ def main() -> None:
             for number in range(options.workers)
         ]
         scheduler = farm.add("scheduler", FARM, "scheduler").start()
-        time.sleep(options.trial)
+        farm.sleep(options.trial)
 
         began, cpu = time.monotonic(), scheduler.cpu_seconds()
         busy, memory = [], []
         while (spent := time.monotonic() - began) < options.seconds:
             busy.append(sleepers() / (each * options.workers))
             memory.append(scheduler.megabytes())
-            time.sleep(options.trial / 12)
+            farm.sleep(options.trial / 12)
         print(
             f"{each * options.workers} slots on {options.workers} workers, {options.jobs} jobs, {spent:.0f} s: "
             f"{statistics.fmean(busy):.1%} busy (lowest of {len(busy)} samples: {min(busy):.1%})\n"

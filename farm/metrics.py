@@ -13,17 +13,15 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
 from farm.errors import FarmError
+from farm.settings import LONG_LIVED
 from farm.spec.job import JobSpec
 from farm.store.database import UNAVAILABLE, Database, now
 from farm.store.fleet import Needs, live_workers
 from farm.store.jobs import JOB
-from farm.store.tables import Experiment, table
-from farm.store.work import OPEN, WORK
-from farm.words import UNDECIDED, JobState, WorkState
+from farm.store.work import OPEN, WORK, busy_slots
+from farm.words import JobState, WorkState
 
-EXPERIMENT = table(Experiment)
-OURS = JOB.c.farm == ""
-RUNNING = OURS & (JOB.c.state == JobState.RUNNING)
+OURS = JOB.c.farm == LONG_LIVED
 Series = Mapping[tuple[str, ...], float]
 
 
@@ -52,27 +50,20 @@ def serve_metrics(db: Database, address: str, port: int) -> WSGIServer:
 
 
 def _backlog(conn: Connection) -> Metric:
-    """Work is only ordered for a free slot, so most of the backlog is experiments that have no order yet."""
-    undecided = select(JOB.c.id, func.count()).join(EXPERIMENT, EXPERIMENT.c.job_id == JOB.c.id)
-    undecided = undecided.where(RUNNING, EXPERIMENT.c.status.in_(UNDECIDED)).group_by(JOB.c.id)
-    experiments = Counter(dict(conn.execute(undecided).all()))
-    orders = Counter((row.job_id, row.state) for row in conn.execute(select(WORK.c["job_id", "state"]).where(OPEN)))
+    """Work is only ordered for a free slot, so most of the backlog is what the jobs' searches say they could use."""
+    queued = Counter(conn.scalars(select(WORK.c.job_id).where(OPEN, WORK.c.state == WorkState.QUEUED)))
     backlog: Counter[tuple[str, ...]] = Counter({("", "0"): 0})
-    for job in conn.execute(select(JOB.c["id", "spec", "scores"]).where(RUNNING)):
-        spec = JobSpec.model_validate(job.spec)
-        unproposed = max(0, spec.stop.candidates - job.scores.get("proposals", 0))
-        wanted = max(1, unproposed + experiments[job.id])
-        needs = Needs.of(spec)
-        waiting = max(orders[job.id, WorkState.QUEUED], wanted - orders[job.id, WorkState.RUNNING])
-        backlog[",".join(needs.labels), str(needs.gpus)] += waiting
+    for job in conn.execute(select(JOB.c["id", "spec", "scores"]).where(OURS, JOB.c.state == JobState.RUNNING)):
+        needs = Needs.of(JobSpec.model_validate(job.spec))
+        unordered = job.scores.get("backlog", 1)  # a job that has not begun can use a slot
+        backlog[",".join(needs.labels), str(needs.gpus)] += queued[job.id] + unordered
     return _gauge("backlog", "Work that waits for a slot, by what its jobs ask for", ["labels", "gpus"], backlog)
 
 
 def _slots(conn: Connection) -> Iterator[Metric]:
-    leased = select(WORK.c.worker, func.count()).where(WORK.c.lease_until > now(conn)).group_by(WORK.c.worker)
-    leases = Counter(dict(conn.execute(leased).all()))
+    leases = busy_slots(conn, now(conn))
     workers, slots, busy = (Counter[tuple[str, ...]]({("",): 0}) for _ in range(3))
-    for worker in live_workers(conn, ""):
+    for worker in live_workers(conn, LONG_LIVED):
         labels = (",".join(sorted(worker.labels)),)
         workers[labels] += 1
         slots[labels] += worker.slots

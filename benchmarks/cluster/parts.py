@@ -1,4 +1,4 @@
-"""The processes of a cluster: PostgreSQL, Redis, schedulers and workers, each of which can be ended and started again."""
+"""The processes of a cluster: PostgreSQL, Redis, schedulers and workers, which can be ended and started again."""
 
 import os
 import secrets
@@ -109,6 +109,12 @@ class Cluster:
         """A part with a host name and a FARM_HOME of its own, not yet started."""
         return self._add(name, command, {"FARM_HOME": str(self.home(name)), "FARM_HOST": name})
 
+    def sleep(self, seconds: float) -> None:
+        """Waits, but gives up as soon as a part has exited."""
+        if wait_for(lambda: not all(part.running for part in self.parts), seconds):
+            gone = next(part for part in self.parts if not part.running)
+            sys.exit(f"{gone.name} exited:\n{gone.log.read_text()[-2000:]}")
+
     def close(self) -> None:
         for part in reversed(self.parts):
             part.end(signal.SIGQUIT if part.name == "postgres" else signal.SIGKILL)
@@ -148,6 +154,7 @@ class Cluster:
 @contextmanager
 def cluster(address: str = "127.0.0.1", settings: Mapping[str, str] = {}) -> Iterator[Cluster]:
     """Its folder, with every part's log, is removed unless an exception ends the block."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the parts are ended then too
     folder = Path(tempfile.mkdtemp(prefix="farm-cluster-"))
     folder.chmod(0o711)  # PostgreSQL does not run as root
     started = Cluster(folder, address, settings)

@@ -50,26 +50,27 @@ def test_an_idle_farm_reports_zeros(db):
 
 
 def test_backlog_by_label_busy_slots_and_spend(db, make_repo):
-    def job(settings: str, farm: str = ""):
+    def job(settings: str = "", farm: str = ""):
         return submit(db, make_repo({"job.toml": JOB + settings, "number.txt": "1"}) / "job.toml", farm=farm)
 
-    plain = job("stop.candidates = 5")
-    job('stop.candidates = 7\nsandbox = { labels = ["big", "arm"], gpus = 2 }')
-    paused = job("stop.candidates = 100")
-    job("stop.candidates = 1000", farm="an embedded one")
+    plain = job()
+    job('sandbox = { labels = ["big", "arm"], gpus = 2 }')
+    paused = job()
+    job(farm="an embedded one")
     worker = Worker(name="one", host="here", slots=4, labels=["big"], cpus=2, gpus=[], alive_until=0)
     order = TrialOrder(fixture_id=1, commits=[plain.root_commit], seeds=[1], timeout=1)
     with db.write() as conn:
         jobs.set_state(conn, paused.id, JobState.PAUSED)
-        jobs.update_job(conn, plain.id, spent_usd=1.5, scores={"proposals": 2})
+        jobs.update_job(conn, plain.id, spent_usd=1.5, scores={"backlog": 5})
         jobs.update_job(conn, paused.id, spent_usd=0.25)
         fleet.announce(conn, worker, 600)
-        running = work.add(conn, plain.id, jobs.load_spec(plain), order, purpose=Purpose.BASELINE, title="")
-        claims.claim(conn, running, worker, 600)
+        spec = jobs.load_spec(plain)
+        orders = [work.add(conn, plain.id, spec, order, purpose=Purpose.BASELINE, title="") for _ in range(3)]
+        claims.claim(conn, orders[0], worker, 600)
 
     found = scrape(db)
-    assert found["farm_backlog", "0", ""] == 5 - 2 - 1
-    assert found["farm_backlog", "2", "arm,big"] == 7
+    assert found["farm_backlog", "0", ""] == 5 + 2
+    assert found["farm_backlog", "2", "arm,big"] == 1
     assert [found[name, "big"] for name in ("farm_workers", "farm_slots", "farm_slots_busy")] == [1, 4, 1]
     assert (found["farm_jobs", "running"], found["farm_jobs", "paused"]) == (2, 1)
     assert found["farm_spent_usd",] == 1.75
