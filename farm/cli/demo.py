@@ -20,7 +20,7 @@ SLOTS = 4
 OPENING = """\
 The demo looks for a zlib preset dictionary that makes log messages smaller.
 No model is used: a short script proposes phrases that it finds in the traces, and zlib gives the score.
-Some phrases help only the hosts that the script saw, and the held-out logs turn those down.
+Some phrases help only the hosts that the script saw. A change is kept only if it helps on others too.
 """
 UNCONFINED = "bubblewrap is not available here, so the demo's own two scripts run without a sandbox.\n"
 CLOSING = """
