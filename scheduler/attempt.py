@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from farm.spec.search import AcceptSpec
 from farm.words import Outcome, Purpose, Split, Status
 from scheduler.accept import Answer
-from scheduler.check import Check, strata
+from scheduler.check import Check, Side, strata
 from scheduler.contest import Contest
 from scheduler.ledger import Ledger
 from scheduler.memory import Memory
@@ -50,13 +50,21 @@ class Attempt:
             return self._block(Purpose.SCREEN, self.screen.contest, self.screen.next_fixture(spare=spare))
         if candidate.status is Status.PROVING:
             proof = self._proof()
-            fixture = proof.next_fixture(candidate.stake, likely=self.screen.cleared, spare=spare)
-            return self._block(Purpose.PROVE, proof.contest, fixture)
+            if self.screen.cleared:
+                # Its proof will most likely pass, so the check starts too: one run can show that it overfits.
+                check = self._check()
+                if block := self._check_block(check.outside, Purpose.HOLD_OUT, spare=False):
+                    return block
+                if not (spare or check.generalises or check.outside is None or check.outside.answer is Answer.YES):
+                    return None
+            block = self._block(Purpose.PROVE, proof.contest, proof.next_fixture(candidate.stake, spare=spare))
+            if block or not (self.screen.cleared or (spare and proof.odds > 3)):
+                return block
+            return self._check_block(self._check().inside, Purpose.CHECK, spare=False)
         if candidate.status is Status.CHECKING:
             check = self._check()
-            for purpose, side in ((Purpose.HOLD_OUT, check.outside), (Purpose.CHECK, check.inside)):
-                if side and (block := self._block(purpose, side.contest, side.next_fixture(spare=spare))):
-                    return block
+            block = self._check_block(check.outside, Purpose.HOLD_OUT, spare=spare)
+            return block or self._check_block(check.inside, Purpose.CHECK, spare=spare)
         return None
 
     def count(self, block: Block, count: int) -> None:
@@ -64,16 +72,21 @@ class Attempt:
         self._contest(block.purpose).ask(block.fixture, count)
         if block.purpose is Purpose.PROVE:
             self._proof().pending += count
+        elif block.purpose is not Purpose.SCREEN:
+            self._side(block.purpose).asked += count
 
     def take(self, block: Block, runs: list[Run]) -> None:
         if block.purpose is Purpose.SCREEN:
             self.screen.take(block.fixture, runs)
-        elif block.purpose is Purpose.HOLD_OUT:
+            return
+        if block.purpose is Purpose.PROVE:
+            self._proof().pending -= 1
+            self._proof().take(block.fixture, runs)
+        else:
+            self._side(block.purpose).done += 1
+        if block.purpose is Purpose.HOLD_OUT:
             self._check().take_held_out(block.fixture, runs)
         else:
-            if block.purpose is Purpose.PROVE:
-                self._proof().pending -= 1
-                self._proof().take(block.fixture, runs)
             self._contest(block.purpose).take(block.fixture, runs)
 
     def advance(self) -> Verdict | None:
@@ -82,12 +95,12 @@ class Attempt:
         if candidate.status is Status.SCREENING:
             return fails_more(self.screen.contest) or self._after_screen()
         if candidate.status is Status.PROVING:
-            return fails_more(self._proof().contest) or self._after_proof()
+            return fails_more(self._proof().contest) or self._after_proof() or self._early_on_held_out()
         return self._after_check() if candidate.status is Status.CHECKING else None
 
     def record_evidence(self) -> None:
         evidence, ledger, parent = self.candidate.evidence, self._ledger, self.candidate.parent_commit
-        if self.check and self.check.inside.contest.done:
+        if self.check and self.check.inside.contest.done > self.check.inside.contest.failed:
             evidence.held_in = self.check.inside.measure().reported(ledger, parent)
             if self.check.outside and self.check.outside.contest.done:
                 evidence.held_out = self.check.outside.measure().reported(ledger, parent, Split.HELD_OUT)
@@ -96,7 +109,7 @@ class Attempt:
             contest = self.proof.contest if self.proof and self.proof.pairs else self.screen.contest
             if contest.done == contest.failed:
                 return
-            gain = contest.estimate(0)
+            gain = contest.estimate()
             if contest is self.screen.contest:
                 gain = gain.scaled(ledger.share(self.screen.targets, Split.HELD_IN))
             evidence.held_in = gain.reported(ledger, parent)
@@ -134,28 +147,38 @@ class Attempt:
 
     def _no_gain(self, contest: Contest, reason: str) -> Verdict | None:
         """A shorter version that is not clearly worse goes on, to be matched against the last proven gain."""
-        candidate, gain = self.candidate, contest.estimate(0)
+        candidate, gain = self.candidate, contest.estimate()
         if not candidate.simpler or gain.value + 1.3 * gain.error < -1e-12:
             return Verdict(Status.DISCARD, reason.format(contest.done, "s" * (contest.done != 1)))
         candidate.evidence.simplification = True
+        self.check = None
         candidate.status = Status.CHECKING
         return None
 
+    def _early_on_held_out(self) -> Verdict | None:
+        if self.candidate.status is not Status.PROVING or self.check is None or not self.check.outside:
+            return None
+        if verdict := self._on_held_out(self.checked().outside):
+            self._memory.refund_unplayed(self.candidate, self._proof().odds)
+        return verdict
+
+    def _on_held_out(self, side: Side | None) -> Verdict | None:
+        if side is None or not (side.answer is Answer.NO or side.contest.fails_more()):
+            return None
+        quoted = " It quotes a held-in fixture, so it had to gain there." * self.candidate.quotes_fixture
+        return Verdict(Status.DISCARD, f"It did not generalise to the held-out fixtures.{quoted}")
+
     def _after_check(self) -> Verdict | None:
-        check = self._check()
-        check.weigh()
+        check = self.checked()
         inside, outside = check.inside, check.outside
-        if verdict := fails_more(inside.contest):
+        if verdict := fails_more(inside.contest) or self._on_held_out(outside):
             return verdict
-        if outside and (outside.answer is Answer.NO or outside.contest.fails_more()):
-            quoted = " It quotes a held-in fixture, so it had to gain there." * self.candidate.quotes_fixture
-            return Verdict(Status.DISCARD, f"It did not generalise to the held-out fixtures.{quoted}")
         if inside.answer is Answer.TOO_SMALL:
             return Verdict(Status.INTERESTING, f"Its gain is real, but under min_delta ({self._rules.min_delta:g}).")
         if inside.answer is Answer.NO:
             if check.parity:
                 return Verdict(Status.DISCARD, "It was not shown to hold the score.")
-            self._memory.side_effects += check.side_effect < 0
+            self._memory.side_effects += check.side_effect(1.0) < 0
             return Verdict(Status.DISCARD, "It helps where it was aimed, but shows no gain over all held-in fixtures.")
         if inside.answer is Answer.YES and (not outside or outside.answer is Answer.YES):
             self.candidate.status = Status.READY
@@ -176,8 +199,14 @@ class Attempt:
             return self.screen.contest
         if purpose is Purpose.PROVE:
             return self._proof().contest
+        return self._side(purpose).contest
+
+    def _side(self, purpose: Purpose) -> Side:
         check = self._check()
-        return check.outside.contest if check.outside and purpose is Purpose.HOLD_OUT else check.inside.contest
+        return check.outside if check.outside and purpose is Purpose.HOLD_OUT else check.inside
+
+    def _check_block(self, side: Side | None, purpose: Purpose, *, spare: bool) -> Block | None:
+        return self._block(purpose, side.contest, side.next_fixture(spare=spare)) if side else None
 
     def _held_in(self, reference: str, targets: list[int]) -> Contest:
         ledger = self._ledger
@@ -188,24 +217,25 @@ class Attempt:
     def _proof(self) -> Proof:
         if self.proof is None:
             contest, gains = self._held_in(self.candidate.parent_commit, self.candidate.targets), self.screen.gains()
-            self.proof = Proof(self._ledger, self._memory, contest, {f: gains.get(f) for f in self.candidate.targets})
+            hints = {fixture: gains.get(fixture) for fixture in self.candidate.targets}
+            self.proof = Proof(self._ledger, self._memory, contest, hints, likely=self.screen.cleared)
         return self.proof
 
     def _check(self) -> Check:
+        candidate, memory = self.candidate, self._memory
         if self.check is None:
-            if self.candidate.evidence.simplification:
-                parent, memory = self.candidate.parent_commit, self._memory
-                since_anchor = parent in memory.lineage[memory.lineage.index(memory.anchor) :]
-                contest, parity = self._held_in(memory.anchor if since_anchor else parent, []), True
+            if candidate.evidence.simplification:
+                since_anchor = candidate.parent_commit in memory.lineage[memory.lineage.index(memory.anchor) :]
+                contest = self._held_in(memory.anchor if since_anchor else candidate.parent_commit, [])
             else:
-                contest, parity = self._proof().contest, self._proof().mends_failures
-                contest.effect = max(self._proof().effect, contest.effect / 2)
-            self.check = Check(self._ledger, self._memory, self._rules, self.candidate, contest, parity=parity)
-            self.check.cleared_inside = self.screen.cleared
+                contest = self._proof().contest
+            self.check = Check(self._ledger, memory, self._rules, candidate, contest, cleared=self.screen.cleared)
+        if not self.check.parity and (candidate.evidence.simplification or self._proof().mends_failures):
+            self.check.demand_parity()
         return self.check
 
     def checked(self) -> Check:
-        """The check of a candidate that has passed it, with its estimates up to date."""
+        """The check, with its estimates and answers up to date."""
         check = self._check()
-        check.weigh()
+        check.weigh(proven=self.candidate.status is not Status.PROVING)
         return check

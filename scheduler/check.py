@@ -1,4 +1,4 @@
-"""Step 5: measure a proven change on the other held-in fixtures, and on held-out."""
+"""Step 5: measure a change on the held-in fixtures that it did not aim at, and on held-out."""
 
 from math import sqrt
 
@@ -34,10 +34,11 @@ def strata(ledger: Ledger, parent: str, split: Split, targets: list[int]) -> lis
 
 
 class Side:
-    """One split's contest, and how many runs it has been granted."""
+    """The check on one split. On held-in it shares its contest with the proof, but counts its own runs."""
 
     def __init__(self, contest: Contest, least: int) -> None:
         self.contest, self.least, self.granted = contest, least, least
+        self.asked = self.done = 0
         self.answer = Answer.OPEN
         self.estimate = Estimate(0, 0, 0)
 
@@ -46,47 +47,57 @@ class Side:
         if (again := contest.rerun()) is not None:
             return again
         wanted = min(self.granted + (max(4, self.granted // 2) if spare else 0), cap_for(contest))
-        if contest.ledger.noise.exact and contest.asked >= contest.size:
-            unrun = (f for stratum in contest.strata for f in stratum if not contest.row(f).asked)
-            return next(unrun, None) if self.answer is Answer.OPEN else None
-        return contest.next_fixture() if self.answer is Answer.OPEN and contest.asked < wanted else None
+        if self.answer is not Answer.OPEN or self.asked >= wanted:
+            return None
+        fixture = contest.next_fixture()
+        return None if contest.ledger.noise.exact and contest.row(fixture).asked else fixture
 
     def measure(self) -> Estimate:
-        self.estimate = self.contest.estimate(cap_for(self.contest))
+        self.estimate = self.contest.estimate(final=self.done >= cap_for(self.contest))
         return self.estimate
 
-    def settle(self, answer: Answer) -> None:
+    def settle(self, answer: Answer, *, whole: bool) -> None:
+        """`whole` asks that a pass rest on every fixture, and not on a sample."""
         contest = self.contest
-        # Where runs are exact and fixtures few, nothing is left to a sample.
-        whole = contest.ledger.noise.exact and contest.size <= PANEL
-        early = not self.estimate.final and (contest.done < self.least or (whole and answer is not Answer.NO))
-        self.answer = Answer.OPEN if early or contest.in_doubt() else answer
-        if self.answer is Answer.OPEN:
-            step = contest.size if whole and answer is Answer.YES else 2 + contest.done // 4
-            self.granted = max(self.granted, contest.done + step) if contest.done >= self.least else self.granted
+        whole = whole and answer is Answer.YES
+        early = not self.estimate.final and (whole or self.done < (self.least if answer is Answer.YES else 2))
+        self.answer = Answer.OPEN if (early and self.least) or (early and whole) or contest.in_doubt() else answer
+        if self.answer is Answer.OPEN and self.done >= min(self.least, self.asked):
+            self.granted = max(self.granted, self.done + (contest.size if whole else 2 + self.done // 3))
 
 
 class Check:
     def __init__(
-        self, ledger: Ledger, memory: Memory, rules: AcceptSpec, candidate: Candidate, held_in: Contest, *, parity: bool
+        self,
+        ledger: Ledger,
+        memory: Memory,
+        rules: AcceptSpec,
+        candidate: Candidate,
+        held_in: Contest,
+        *,
+        cleared: bool,
     ) -> None:
+        """`cleared` says that the change made its cause go away on held-in."""
         self._ledger, self._memory, self._rules, self._candidate = ledger, memory, rules, candidate
-        self.parity = parity
+        self.parity = False
         self.margin = 0.0
-        self.cleared_inside = False
-        self._gone = self._stayed = 0
-        sample = 8 if held_in.size > PANEL else 2
-        others = held_in.size - len(candidate.targets)
-        self.inside = Side(held_in, max(held_in.asked + min(sample, others), min(held_in.size, PANEL) * parity))
+        self._cleared, self._gone, self._stayed = cleared, 0, 0
+        self.inside = Side(held_in, 8 if held_in.size > PANEL else min(2, held_in.size - 1))
         self.outside: Side | None = None
         self._showing: list[int] = []
         if ledger.fixtures[Split.HELD_OUT]:
             cells, cause = ledger.of(held_in.reference), candidate.weakness
             known = (f for f in ledger.fixtures[Split.HELD_OUT] if f in cells)
             self._showing = [f for f in known if any(cause in run.causes for run in cells[f].recent)]
+            ledger.dice.shuffle(self._showing)
             layers = strata(ledger, held_in.reference, Split.HELD_OUT, self._showing)
             contest = Contest(ledger, held_in.commit, held_in.reference, layers, held_in.effect, selected=True)
             self.outside = Side(contest, 8 if contest.size > PANEL else min(3, contest.size + 1))
+
+    def demand_parity(self) -> None:
+        """Judge the change on holding the score, and not on raising it."""
+        self.parity = True
+        self.inside.least = self.inside.granted = min(self.inside.contest.size, PANEL)
 
     def take_held_out(self, fixture: int, runs: list[Run]) -> None:
         assert self.outside
@@ -98,50 +109,63 @@ class Check:
                     self._gone += self._candidate.weakness not in run.causes
 
     @property
-    def aimed_gain(self) -> tuple[float, float]:
-        """What the targets alone add to the held-in mean, and its variance."""
-        return self.inside.contest.parts()[0]
+    def looks_hidden(self) -> bool:
+        """A weakness that goes away on held-in alone was hidden, and not mended."""
+        return self._cleared and self._stayed > 0 and not self._gone
 
     @property
-    def side_effect(self) -> float:
-        """The gain on the other fixtures where it stands out from the noise, else 0."""
-        rest = self.inside.contest.parts()[1:]
-        gain = sum(gain for gain, _ in rest)
-        return gain if abs(gain) > 1.5 * sqrt(sum(variance for _, variance in rest)) else 0.0
+    def generalises(self) -> bool:
+        return self._gone > 0 or not self._showing
+
+    def side_effect(self, standard_errors: float) -> float:
+        """The gain where the change did not aim, on both splits, if it stands out so far from the noise; else 0."""
+        contests = [self.inside.contest] + ([self.outside.contest] if self.outside and self._showing else [])
+        rests = [rest for contest in contests if (rest := contest.beyond_targets()) and rest[1] > 0]
+        if not rests:
+            return sum(gain for gain, _ in self.inside.contest.parts()[1:])
+        precision = sum(1 / variance for _, variance in rests)
+        gain = sum(gain / variance for gain, variance in rests) / precision
+        return gain if abs(gain) > standard_errors / sqrt(precision) else 0.0
 
     @property
     def part(self) -> tuple[float, float]:
         """What the change should add to a stack, and its variance. A few runs elsewhere would mostly add noise."""
-        whole = self.inside.estimate
-        aimed = self._candidate.weakness is not None and not self.side_effect
-        return self.aimed_gain if aimed else (whole.value, whole.error**2)
+        if self._candidate.weakness is not None and not self.side_effect(1.5):
+            return self.inside.contest.parts()[0]
+        return self.inside.estimate.value, self.inside.estimate.error**2
 
-    def weigh(self) -> None:
+    def weigh(self, *, proven: bool) -> None:
         ledger, noise, parent = self._ledger, self._ledger.noise, self.inside.contest.reference
         held_in = self.inside.measure()
         held_out = self.outside.measure() if self.outside else None
-        promised = 0.0 if self.parity else max(self.aimed_gain[0], 0.0)
-        gain = max(promised, held_in.value)
-        telling = self.cleared_inside and not noise.flickers
-        sampled = self.outside is not None and self.outside.contest.size > MOST_RUNS
-        self.margin = NOISE_MARGIN * noise.sigma
-        if not self.parity:
-            self.margin = GAIN_MARGIN * gain if sampled else min(self.margin, GAIN_MARGIN * gain)
-        if telling and self._gone and not self._stayed:
-            self.margin = max(self.margin, min(noise.sigma, gain))
-        # A weakness that goes away on held-in alone was hidden, not mended.
-        hidden = telling and self._stayed > 0 and not self._gone and not noise.exact
+        promised = 0.0 if self.parity else max(self.inside.contest.parts()[0][0], 0.0)
+        if not proven and not self.inside.contest.done:
+            promised = self.inside.contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN)
+        suspect = self.side_effect(0.8) < 0
+        self.margin = self._margin(max(promised, held_in.value))
         bar = Bar(
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
-            doubt=self._memory.doubt(0.12),
+            doubt=self._memory.doubt(0.05 if suspect or self.inside.contest.size > PANEL else 0.2),
             promised=promised,
             parity=self.parity,
-            must_generalise=self._candidate.quotes_fixture or hidden,
+            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not noise.exact),
             rounding=rounding(ledger),
         )
         inside, outside = accept(held_in, held_out, bar)
-        self.inside.settle(inside)
+        careful = noise.exact and bool(suspect or self._memory.side_effects or bar.min_delta or self.parity)
+        if proven:
+            self.inside.settle(inside, whole=careful and self.inside.contest.size <= PANEL)
         if self.outside:
-            self.outside.settle(outside)
+            self.outside.settle(outside, whole=careful and self.outside.contest.size <= PANEL)
+
+    def _margin(self, gain: float) -> float:
+        sigma = self._ledger.noise.sigma
+        if self.parity:
+            return NOISE_MARGIN * sigma
+        if self.outside and self.outside.contest.size > MOST_RUNS:
+            return GAIN_MARGIN * gain  # the sample is a noise of its own
+        if self._cleared and self._gone and not self._stayed:
+            return min(sigma, gain)
+        return min(NOISE_MARGIN * sigma, GAIN_MARGIN * gain)

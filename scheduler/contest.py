@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from math import comb, sqrt
+from statistics import median
 
 from farm.evidence import Gain
 from farm.words import Outcome, Split
-from scheduler.ledger import Ledger
+from scheduler.ledger import PANEL, Ledger
 from scheduler.state import Run
 
 TOO_MANY_FAILURES = 0.004  # the chance of so many failures from a commit no worse than its parent
@@ -33,11 +34,12 @@ class Estimate:
 class Row:
     """The commit's runs on one fixture."""
 
-    __slots__ = ("asked", "failed", "pair_total", "pairs", "scored", "total")
+    __slots__ = ("asked", "failed", "pairs", "scored", "total")
 
     def __init__(self) -> None:
-        self.asked = self.scored = self.failed = self.pairs = 0
-        self.total = self.pair_total = 0.0
+        self.asked = self.scored = self.failed = 0
+        self.total = 0.0
+        self.pairs: list[float] = []
 
 
 def chance_of_at_least(count: int, tries: int, rate: float) -> float:
@@ -58,6 +60,7 @@ class Contest:
         self.asked = self.done = self.failed = 0
         self.failure = Outcome.CRASHED
         self._selected = selected
+        self._parts: tuple[int, list[tuple[float, float]]] = -1, []  # as of so many runs of the job
         self._cells = ledger.of(reference)
         self._weights = [sum(map(ledger.weight.__getitem__, stratum)) for stratum in self.strata]
 
@@ -86,11 +89,13 @@ class Contest:
         """From the stratum in which one more run tells most, the fixture with the fewest runs."""
         choice, most = self.strata[0][0], -1.0
         for stratum, weight in zip(self.strata, self._weights, strict=True):
-            counts = [row.asked if (row := self.rows.get(f)) else 0 for f in stratum[: self.asked + 1]]
+            counts = [row.asked if (row := self.rows.get(f)) else 0 for f in stratum[: max(PANEL, self.asked + 1)]]
             fewest, runs = min(counts), sum(counts)
+            if not fewest:
+                runs = sum(min(count, 2) for count in counts)  # many runs on one fixture say little of the others
             worth = weight * weight / ((runs + 0.02) * (runs + 1))
             if fewest:
-                worth *= 0.0 if self.ledger.noise.exact else 0.5
+                worth *= 0.0 if self.ledger.noise.exact else 0.7
             if worth > most:
                 choice, most = stratum[counts.index(fewest)], worth
         return choice
@@ -111,8 +116,7 @@ class Contest:
         row.scored += 1
         row.total += mine
         if theirs is not None:
-            row.pairs += 1
-            row.pair_total += mine - theirs
+            row.pairs.append(mine - theirs)
 
     def difference(self, fixture: int) -> tuple[float, float] | None:
         """The gain on one fixture, and its variance in units of one run's."""
@@ -121,7 +125,9 @@ class Contest:
             return None
         if cell and cell.scored and self.reuses:
             return row.total / row.scored - cell.total / cell.scored, 1 / row.scored + 1 / cell.scored
-        return (row.pair_total / row.pairs, 2 / row.pairs) if row.pairs else None
+        if not row.pairs:
+            return None
+        return median(row.pairs) if self.ledger.timing else sum(row.pairs) / len(row.pairs), 2 / len(row.pairs)
 
     def reference_fails(self, fixture: int) -> bool:
         cell = self._cells.get(fixture)
@@ -129,6 +135,11 @@ class Contest:
 
     def parts(self) -> list[tuple[float, float]]:
         """What each stratum adds to the mean gain, and the variance of that."""
+        if self._parts[0] != self.ledger.noise.runs:
+            self._parts = self.ledger.noise.runs, self._weigh_strata()
+        return self._parts[1]
+
+    def _weigh_strata(self) -> list[tuple[float, float]]:
         noise, weight_of = self.ledger.noise.sigma**2, self.ledger.weight
         found = []
         for stratum, whole in zip(self.strata, self._weights, strict=True):
@@ -152,9 +163,14 @@ class Contest:
         everything = sum(whole for whole, _, _ in found) or 1.0
         return [(whole / everything * mean, (whole / everything) ** 2 * variance) for whole, mean, variance in found]
 
-    def estimate(self, cap: int) -> Estimate:
+    def beyond_targets(self) -> tuple[float, float] | None:
+        """The mean gain outside the first stratum, and its variance."""
+        rest, share = self.parts()[1:], 1 - self._weights[0] / sum(self._weights)
+        return (sum(gain for gain, _ in rest) / share, sum(v for _, v in rest) / share**2) if rest else None
+
+    def estimate(self, *, final: bool = False) -> Estimate:
         parts = self.parts()
-        final = self.done >= cap or (self.ledger.noise.exact and self.covered())
+        final = final or (self.ledger.noise.exact and self.covered())
         return Estimate(sum(gain for gain, _ in parts), sqrt(sum(variance for _, variance in parts)), self.done, final)
 
     def covered(self) -> bool:

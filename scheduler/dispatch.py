@@ -119,9 +119,7 @@ class Dispatcher:
         if len(ahead) > (spare and all(other.status is Status.PROVING for other in ahead)):
             return False
         if candidate.status is Status.PROVING:
-            stakes = [other.stake for other in others if other.stake]
-            candidate.stake = self._memory.stake(sum(stakes), len(stakes))
-            roster.touch(candidate)
+            roster.stake(candidate)
         return True
 
     def _propose(self, slots: int, *, held: bool, racing: bool) -> Aim | None:

@@ -9,7 +9,7 @@ from scheduler.accept import CLEARLY
 from scheduler.attempt import Attempt
 from scheduler.check import NOISE_MARGIN, cap_for, rounding, strata
 from scheduler.contest import Contest, Estimate
-from scheduler.ledger import Ledger
+from scheduler.ledger import PANEL, Ledger
 from scheduler.memory import Memory
 from scheduler.state import Block, Run
 
@@ -72,7 +72,7 @@ class Landing:
             return Result.OPEN
         if outside.size and self._loses_held_out():
             return Result.LOSES_HELD_OUT
-        result = self._on_held_in(inside.estimate(cap_for(inside)))
+        result = self._on_held_in(inside.estimate(final=inside.done >= cap_for(inside)))
         if result is Result.OPEN:
             self._granted = min(inside.done + max(4, inside.done // 2), cap_for(inside))
         return result
@@ -82,16 +82,16 @@ class Landing:
         if self._parity:
             holds = gain.value + CLEARLY * gain.error >= -NOISE_MARGIN * ledger.noise.sigma - slack
             return Result.LANDS if holds else Result.FALLS_SHORT
-        if len(self.members) > 1 and (doubt := self._against_parts(gain)) is not Result.LANDS:
-            return doubt
-        doubt, upper = self._memory.doubt(0.05), gain.value + CLEARLY * gain.error
-        if len(self.members) == 1 and self.members[0].candidate.parent_commit == self.reference:
-            # On one fixture, the proof has already shown the whole gain of this very tree.
-            doubt = -CLEARLY if self.inside.size == 1 else doubt / 2 if gain.final else doubt
+        matches = self._against_parts(gain)
+        if len(self.members) > 1 and matches is not Result.LANDS:
+            return matches
+        # A gain that matches its proof, in a job with no known side effects, need not be shown a second time.
+        trusted = matches is Result.LANDS and not self._memory.side_effects and self.inside.size <= PANEL
+        doubt = -0.5 if trusted else self._memory.doubt(0.15 if gain.final else 0.05)
         if gain.value - doubt * gain.error <= slack:
             return Result.FALLS_SHORT if gain.final or gain.value + gain.error <= slack else Result.OPEN
-        too_small = upper + gain.error < ledger.gain_in_value(self._rules.min_delta, self.reference) - slack
-        return Result.TOO_SMALL if too_small else Result.LANDS
+        min_delta = ledger.gain_in_value(self._rules.min_delta, self.reference)
+        return Result.TOO_SMALL if gain.value + 2.5 * gain.error < min_delta - slack else Result.LANDS
 
     def _against_parts(self, gain: Estimate) -> Result:
         """A stack that gains less than its parts did may hold one that now brings nothing."""
@@ -99,18 +99,20 @@ class Landing:
         smallest = max(min(part for part, _ in parts), 0.0)
         shortfall = sum(part for part, _ in parts) - gain.value
         error = sqrt(gain.error**2 + sum(variance for _, variance in parts))
-        if shortfall > max(smallest / 2, 2.8 * error):
-            return Result.FALLS_SHORT
-        if shortfall > max(smallest / 2, 1.3 * error):
-            return Result.FALLS_SHORT if gain.final or gain.error < 0.6 * error else Result.OPEN
-        weaknesses = [member.candidate.weakness for member in self.members]
-        may_overlap = self._memory.side_effects or any(w is None or w in self._memory.broad for w in weaknesses)
-        if may_overlap and shortfall + error > smallest:
-            return Result.FALLS_SHORT if gain.final or gain.error < 0.6 * error else Result.OPEN
-        return Result.LANDS
+        unsure = Result.FALLS_SHORT if gain.final or gain.error < 0.4 * error else Result.OPEN
+        if shortfall > max(smallest / 2, 1.5 * error):
+            return Result.FALLS_SHORT if shortfall > 3 * error else unsure
+        return unsure if self._may_overlap() and shortfall + 0.7 * error > max(smallest, 1.2 * error) else Result.LANDS
+
+    def _may_overlap(self) -> bool:
+        """Whether a member's gain may be one that the best, or another member, has already."""
+        candidates, broad = [member.candidate for member in self.members], self._memory.broad
+        if len(candidates) == 1 and candidates[0].parent_commit == self.reference:
+            return False
+        return any(candidate.weakness is None or candidate.weakness in broad for candidate in candidates)
 
     def _loses_held_out(self) -> bool:
-        ledger, gain = self._ledger, self.outside.estimate(0)
+        ledger, gain = self._ledger, self.outside.estimate()
         tolerance = -ledger.gain_in_value(-self._rules.tolerance, self.reference, Split.HELD_OUT)
         allowed = tolerance + max(check.margin for check in self._checks) + rounding(ledger)
         return gain.value + CLEARLY * gain.error < -allowed

@@ -32,7 +32,7 @@ class Ledger:
         self.lineage = lineage  # the baseline, then each best in turn
         self.timing = timing
         self.sign = 1 if maximise else -1
-        self.noise = Noise()
+        self.noise = Noise(heavy_tailed=timing)
         self.dice = Random(seed)
         self.weight = {case.id: case.weight for case in cases}
         shuffled = sorted(self.weight)

@@ -49,13 +49,18 @@ class Memory:
         than FALSE_KEEP_RATE, however many there are.
         """
         wealth = FALSE_KEEP_RATE * (0.9 + 0.8 * self.credits) - self.stakes_lost - staked
-        return min(FALSE_KEEP_RATE, max(wealth / (4 + self.losses + open_proofs), 1e-3 / (2 + self.losses) ** 2))
+        return min(FALSE_KEEP_RATE, max(wealth / (2.5 + self.losses + open_proofs), 1e-3 / (2 + self.losses) ** 2))
 
     def lose(self, candidate: Candidate) -> None:
         """Write off the stake of a proof that ends without passing."""
         self.stakes_lost += candidate.stake
         self.losses += candidate.stake > 0
         candidate.stake = 0
+
+    @staticmethod
+    def refund_unplayed(candidate: Candidate, odds: float) -> None:
+        """A proof that is broken off had, at most, `odds` times its stake left of a chance to pass by luck."""
+        candidate.stake *= max(0.0, 1 - odds)
 
     def learn_from_screen(self, gains: dict[int, tuple[float, float]], *, cleared: bool) -> None:
         """A change that was picked for clearing its cause shows the size of an effect without the luck of a pick."""

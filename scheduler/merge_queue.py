@@ -103,7 +103,7 @@ class MergeQueue:
         self._close(landing)
         memory.lineage.append(landing.tip)
         memory.best_number = numbers[-1]
-        memory.side_effects = max(0, memory.side_effects - len(numbers) // 2)
+        memory.side_effects = max(0, memory.side_effects - len(numbers) // 3)
         if not landing.members[0].candidate.evidence.simplification:
             memory.anchor = landing.tip
         roster.planner.mine_again()

@@ -1,7 +1,9 @@
 """What repeats of one commit on one fixture say about the evaluator."""
 
+from collections import deque
 from fractions import Fraction
 from math import sqrt
+from statistics import median
 
 from scheduler.state import Run
 
@@ -9,6 +11,7 @@ AGREEMENT_FOR_EXACT = 20
 FINE_AGREEMENT = 5  # a score such as 0.7312 is unlikely to come twice by chance; 0, 7 and 2/3 are not
 DRIFT_T = 2.2
 FLICKERING = 0.1
+MEDIAN_TO_SIGMA = 1.3  # 1.05 for normal steps, and a quarter more, as timings are compared by medians
 
 
 def is_coarse(score: float) -> bool:
@@ -18,7 +21,8 @@ def is_coarse(score: float) -> bool:
 class Noise:
     """Learns the noise, drift and flakiness from each run and the one before it in the same cell."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, heavy_tailed: bool) -> None:
+        self._sizes: deque[float] | None = deque(maxlen=63) if heavy_tailed else None
         self.repeats = 0
         self.sigma = 1.0  # of one run, in the ledger's units, and on the high side while repeats are few
         self.exact = False
@@ -28,7 +32,7 @@ class Noise:
         self.disagreements = 0
         self._agreement = 0
         self._last: dict[str, dict[int, tuple[float | None, int, tuple[str, ...]]]] = {}
-        self._tick = 0
+        self.runs = 0
         self._levels: set[float] = set()
         self._squares = self._cross = self._gap_squares = 0.0
         self._causes_seen = self._causes_gone = 0
@@ -43,15 +47,19 @@ class Noise:
         return self._causes_gone > FLICKERING * self._causes_seen
 
     @property
+    def two_valued(self) -> bool:
+        return len(self._levels) <= 2
+
+    @property
     def selective(self) -> bool:
         """Whether fixtures picked for their failures were picked for their bad luck."""
-        return self.flickers or (len(self._levels) == 2 and self.disagreements > 0)
+        return self.flickers or (self.two_valued and self.disagreements > 0)
 
     def note(self, fixture: int, run: Run, value: float | None) -> None:
-        self._tick += 1
+        self.runs += 1
         cells = self._last.setdefault(run.commit, {})
         last = cells.get(fixture)
-        cells[fixture] = value, self._tick, run.causes
+        cells[fixture] = value, self.runs, run.causes
         if value is not None and len(self._levels) < 8:
             self._levels.add(value)
             self._estimate()
@@ -65,8 +73,10 @@ class Noise:
             self._causes_seen += len(causes)
             if causes != run.causes:
                 self._causes_gone += len(set(causes).difference(run.causes))
-        step, gap = value - earlier, self._tick - tick
+        step, gap = value - earlier, self.runs - tick
         self.repeats += 1
+        if self._sizes is not None:
+            self._sizes.append(abs(step))
         self._squares += step * step
         self._cross += step * gap
         self._gap_squares += gap * gap
@@ -91,4 +101,6 @@ class Noise:
         left = max(self._squares - trend, 1e-6 * self._squares)
         self.drifting = self.repeats > 4 and trend * (self.repeats - 1) > DRIFT_T**2 * left
         variance = (left if self.drifting else self._squares) / (2 * self.repeats)
+        if self._sizes and (usual := median(self._sizes)):
+            variance = min(variance, (MEDIAN_TO_SIGMA * usual) ** 2)
         self.sigma = sqrt(variance * (1 + 2 / self.repeats))

@@ -1,66 +1,81 @@
-"""Step 4: show on fresh pairs of runs that the change has an effect that luck does not explain.
+"""Step 4: show on fresh pairs of runs that the change has an effect that luck does not explain."""
 
-Each pair runs in random order, so if the change does nothing, its difference is as likely to be negative
-as positive, whatever the noise and the drift. The proof bets on a positive one. Its winnings are then a fair
-game, and reach 1/stake with a chance of at most `stake`, however long it runs and however often it is looked at.
-"""
-
-from math import ceil, exp, log, tanh
+from math import ceil, exp, log
 
 from scheduler.accept import Answer
 from scheduler.contest import Contest
 from scheduler.ledger import Ledger
 from scheduler.memory import Memory
+from scheduler.odds import Odds
 from scheduler.state import Run
 
-BOLDEST = 0.97  # the share of the winnings that one pair can lose
-BET_ON_A_FLUKE = 0.3
-MOST_PAIRS = 120
+MOST_PAIRS = 300
 GIVE_UP_AT = -2.5  # log odds of an effect worth finding
+CLEAR_EFFECT = 1.6  # in standard deviations of one run
 
 
 class Proof:
     def __init__(
-        self, ledger: Ledger, memory: Memory, contest: Contest, hints: dict[int, tuple[float, float] | None]
+        self,
+        ledger: Ledger,
+        memory: Memory,
+        contest: Contest,
+        hints: dict[int, tuple[float, float] | None],
+        *,
+        likely: bool,
     ) -> None:
         """`hints` has each target fixture, with the screen's gain there. It guides the bets, and proves nothing."""
         self.contest = contest
-        self.log_odds = 0.0
         self.pairs = self.pending = self.wins = self.rescues = 0
-        self._ledger, self._memory = ledger, memory
-        self._effect = memory.expected_effect(ledger.noise.sigma)
+        self._ledger, self._likely = ledger, likely
+        noise = ledger.noise
+        self._effect = memory.expected_effect(noise.sigma)
         self._promise = 0.0
-        self._total, self._scored = 0.0, 0
         # For each target, the weighted sum of its gains and the sum of the weights: a pair weighs 1.
         self._belief = {f: [0.5 * self._effect, 0.6] for f in hints}
+        self._overall = [self._effect, 1.0]
         for fixture, hint in hints.items():
             if hint:
                 self._believe(fixture, hint[0], 0.7)
+        self._ranked = self.effect > CLEAR_EFFECT * noise.sigma and not noise.two_valued
+        self._odds = Odds(ranked=self._ranked)
 
     @property
     def effect(self) -> float:
-        """The gain on the fixtures that were run."""
-        return self._total / self._scored if self._scored else self._effect
+        """The likely gain on a target."""
+        return self._overall[0] / self._overall[1]
+
+    @property
+    def odds(self) -> float:
+        return exp(self._odds.log)
 
     @property
     def mends_failures(self) -> bool:
         return self.rescues >= max(2, self.wins / 2)
 
-    def next_fixture(self, stake: float, *, likely: bool, spare: bool) -> int | None:
+    def pairs_to_go(self, stake: float) -> int:
+        if exact_wins := self._exact_wins():
+            return max(1, exact_wins - self.wins)
+        size = max(self.effect, 0) / max(self._ledger.noise.sigma, 1e-9)
+        growth = min(1.1 if self._ranked else 0.62, 0.02 + size * size / 5)
+        return max(1, ceil((-log(stake) - self._odds.log) / growth))
+
+    def next_fixture(self, stake: float, *, spare: bool) -> int | None:
         if (again := self.contest.rerun()) is not None:
             return again
-        sigma = self._ledger.noise.sigma
-        if exact_wins := self._exact_wins():
-            wanted = max(1, exact_wins - self.wins)
-        else:
-            growth = min(0.62, 0.05 + (self.effect / sigma) ** 2 / 4) if sigma else 0.62
-            wanted = ceil((-log(stake) - self.log_odds) / growth)
-            if not spare:
-                wanted = min(wanted, (5 if likely else 3) + max(0, round(2 * self.log_odds)))
-        if self.pending >= min(wanted + spare, 8 + self.pairs, MOST_PAIRS - self.pairs):
+        wanted = self.pairs_to_go(stake)
+        width = wanted + 1 if spare else min(wanted, (5 if self._likely else 3) + max(0, round(2 * self._odds.log)))
+        if self.pending >= min(width, 8 + self.pairs, MOST_PAIRS - self.pairs):
             return None
-        rows, spread = self.contest.rows, 0.0 if exact_wins else 0.2 * self._effect
-        return max(self._belief, key=lambda f: self._expected(f) - spread * (rows[f].asked if f in rows else 0))
+        # Ranks need their runs on one fixture. Without them, runs spread over the targets also measure the gain.
+        rows, spread = self.contest.rows, 0.0 if self._ranked or self._exact_wins() else 0.2 * self._effect
+        loyalty = 0.4 * self._effect * self._ranked
+
+        def worth(fixture: int) -> float:
+            asked = rows[fixture].asked if fixture in rows else 0
+            return self._expected(fixture) - spread * asked + loyalty * (asked > 0)
+
+        return max(self._belief, key=worth)
 
     def take(self, fixture: int, runs: list[Run]) -> None:
         """Call this before the ledger takes the runs: a bet must not depend on its own outcome."""
@@ -70,30 +85,25 @@ class Proof:
         if mine is None or theirs is None:
             expected = self.contest.reference_fails(fixture)
             won = (mine is not None) - (theirs is not None)
-            self.log_odds += log(1 + won * (0.9 if expected else BET_ON_A_FLUKE))
+            self._odds.bet_on_failure(won, 0.9 if expected else 0.3)
             self.rescues += won
             self.wins += won > 0 and expected
             self._promise += (0.5 if won > 0 else -0.7) if expected else 0
             return
-        gain, noise = mine - theirs, 2 * max(self._ledger.noise.sigma, 1e-9) ** 2
-        hoped = max(self._expected(fixture), 0.5 * self._effect)
-        self.log_odds += log(1 + BOLDEST * tanh(hoped * gain / noise))
-        least = min(0.8 * self._effect, 1.3 * self._ledger.noise.sigma)
-        self._promise += max(-1.5, min(1.5, least * (gain - least / 2) / noise))
+        gain, sigma = mine - theirs, max(self._ledger.noise.sigma, 1e-9)
+        hoped = max((self._expected(fixture) + self.effect) / 2, 0.3 * self._effect)
+        self._odds.bet(fixture, mine, theirs, hoped=hoped, sigma=sigma)
+        least = min((0.6 if self._likely else 0.8) * self._effect, 1.3 * sigma)
+        self._promise += max(-1.5, min(1.5, least * (gain - least / 2) / (2 * sigma * sigma)))
         self.wins += gain > 0
-        self._total, self._scored = self._total + gain, self._scored + 1
-        self._believe(fixture, gain, 1)
+        self._believe(fixture, max(-4 * sigma, min(gain, self._effect + 4 * sigma)) if self._ledger.timing else gain, 1)
 
     def answer(self, stake: float) -> Answer:
         exact_wins = self._exact_wins()
-        if self.log_odds >= -log(stake) or (exact_wins and self.wins >= exact_wins):
+        if self._odds.log >= -log(stake) or (exact_wins and self.wins >= exact_wins):
             return Answer.YES
-        hopeless = self._promise <= GIVE_UP_AT or (exact_wins and self.pairs - self.wins > 3)
+        hopeless = self._promise <= GIVE_UP_AT - self._likely or (exact_wins and self.pairs - self.wins > 3)
         return Answer.NO if hopeless or self.pairs >= MOST_PAIRS else Answer.OPEN
-
-    @property
-    def odds(self) -> float:
-        return exp(self.log_odds)
 
     def _exact_wins(self) -> int:
         """Under a deterministic evaluator a gain need only come again; a round one, or a mended crash, thrice."""
@@ -103,10 +113,10 @@ class Proof:
         return 1 if noise.fine_agreements >= 3 and not self.rescues else 3
 
     def _expected(self, fixture: int) -> float:
-        total, weight = self._belief[fixture]
+        total, weight = self._belief.get(fixture, self._overall)
         return total / weight + (self._effect if self.contest.reference_fails(fixture) else 0)
 
     def _believe(self, fixture: int, gain: float, weight: float) -> None:
-        if belief := self._belief.get(fixture):
+        for belief in (self._overall, self._belief.get(fixture, [0.0, 0.0])):
             belief[0] += weight * gain
             belief[1] += weight

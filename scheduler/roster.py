@@ -68,6 +68,24 @@ class Roster:
                 self.memory.credits += not candidate.evidence.simplification
                 attempt.record_evidence()
                 self._withdraw(attempt)
+            if before is Status.PROVING or candidate.status is Status.READY:
+                self._raise_stakes()
+
+    def stake(self, candidate: Candidate) -> bool:
+        """Give a proof its share of the error budget, and say whether that is more than it had."""
+        others = [other.stake for other in self.undecided.values() if other.stake and other is not candidate]
+        stake = self.memory.stake(sum(others), len(others))
+        if stake <= candidate.stake:
+            return False
+        candidate.stake = stake
+        self.touch(candidate)
+        return True
+
+    def _raise_stakes(self) -> None:
+        """What one proof gives back or earns goes to those still running, oldest first, whatever their runs show."""
+        for attempt in list(self.attempts.values()):
+            if attempt.candidate.stake and self.stake(attempt.candidate):
+                self.advance(attempt)
 
     def decide(self, candidate: Candidate, verdict: Verdict, *, counts: bool = True) -> None:
         if attempt := self.attempts.pop(candidate.number, None):

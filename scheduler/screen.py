@@ -69,7 +69,11 @@ class Screen:
         """A change that works helps only some of its targets, so one that it leaves alone says little."""
         contest, sigma = self.contest, self._ledger.noise.sigma
         effect = self._memory.expected_effect(sigma)
-        hit = 1.0 if len(self.targets) == 1 else self._memory.hit_rate(self.cause is not None)
+        hit = (
+            (0.9 if self._ledger.timing else 1.0)
+            if len(self.targets) == 1
+            else self._memory.hit_rate(self.cause is not None)
+        )
         odds = 0.0
         for fixture, row in contest.rows.items():
             if contest.reference_fails(fixture):
@@ -85,8 +89,10 @@ class Screen:
 
     def _odds_from_cause(self) -> float:
         noise, memory = self._ledger.noise, self._memory
-        if not self._cause_tells or noise.exact:
+        if not self.cause or self.cause in self._ledger.labelled or noise.exact:
             return 0.0
+        if noise.flickers:
+            return self.gone * log(0.95 / max(noise.flicker, 0.1)) + self.stayed * log(0.05 / (1.01 - noise.flicker))
         if self.gone:
             return min(log(1 / noise.flicker), MOST_ODDS)
         # A cause that stays counts against a change only as far as this job's winners have cleared theirs.

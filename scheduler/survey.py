@@ -82,7 +82,7 @@ class Survey:
             return None
         if contest.done == contest.failed:
             return None
-        return contest.estimate(0).reported(self._ledger, self._root, Split.SEALED)
+        return contest.estimate().reported(self._ledger, self._root, Split.SEALED)
 
     def count(self, block: Block, count: int) -> None:
         if block.purpose is Purpose.BASELINE:
