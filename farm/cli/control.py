@@ -21,7 +21,7 @@ def _move(name: str, state: JobState, reason: str, outcome: str) -> None:
             if not present.ended and present is not state:
                 jobs.set_state(conn, member, state, reason)
         note = state_note(reading.job(conn, job.id), now(conn)) if state is JobState.RUNNING else ""
-    print(printable(f"{job.name} {outcome}{note and ', but '}{note}."))
+    print(printable(f"{job.name} {outcome}. {note}".rstrip()))
 
 
 def pause(name: JobName) -> None:
@@ -36,4 +36,4 @@ def resume(name: JobName) -> None:
 
 def cancel(name: JobName) -> None:
     """End a job and its running trials. What it has kept stays on its branch."""
-    _move(name, JobState.CANCELLED, "by `farm cancel`", "is cancelled; what it kept stays on its branch")
+    _move(name, JobState.CANCELLED, "`farm cancel` ended it.", "is cancelled; what it kept stays on its branch")

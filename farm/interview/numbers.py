@@ -68,9 +68,7 @@ def numbers_in(attempt: Attempt) -> list[Found]:
     named.sort(key=lambda found: (found.metric != "score", direction_of(found.metric) is None))
     values = {found.value for found in named}
     prose = [found for found in _in_prose(attempt.stdout or attempt.stderr) if found.value not in values]
-    wall = Found(
-        WALL_SECONDS, attempt.metrics.get(WALL_SECONDS, attempt.seconds), line="the time that the command takes"
-    )
+    wall = Found(WALL_SECONDS, attempt.metrics.get(WALL_SECONDS, attempt.seconds), line="the command's own time")
     # One of many timings, or a number of unknown meaning, is seldom what the user means.
     clear = direction_of(named[0].metric) if named else len(prose) == 1
     printed = list({found.metric: found for found in [*named, *prose]}.values())[:MOST]

@@ -54,6 +54,7 @@ EXPERIMENT = _table("experiment", ExperimentRow, "job_id", "diff")
 FIXTURE = _table("fixture", FixtureRow, "job_id")
 TRIAL = _table("trial", TraceRow, "job_id")
 REQUEST = _table("request", RequestRow, "id", "job_id")
+PACK = table("pack", column("job_id"), column("commit"), column("needs"), column("part"))
 
 
 def _select(row: type, source: TableClause) -> Select[Any]:
@@ -191,3 +192,14 @@ def efforts(conn: Connection, job_id: int) -> list[Effort]:
     query = select(TRIAL.c.purpose, func.count(), func.sum(TRIAL.c.seconds), func.sum(TRIAL.c.cost_usd))
     found = _load(conn, Effort, query.where(TRIAL.c.job_id == job_id).group_by(TRIAL.c.purpose))
     return sorted(found, key=lambda effort: list(Purpose).index(effort.purpose))
+
+
+def history(conn: Connection, job: JobRow, most: int) -> list[str]:
+    """The best's visible commits, newest first, without the one at which the job started."""
+    commits: list[str] = []
+    commit: str | None = job.best_commit
+    parent = select(PACK.c.needs).where(PACK.c.job_id == (job.source_id or job.id), PACK.c.part == 0)
+    while commit and commit != job.root_commit and len(commits) < most:
+        commits.append(commit)
+        commit = conn.scalar(parent.where(PACK.c.commit == commit))
+    return commits

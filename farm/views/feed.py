@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from farm.store import reading
 from farm.store.rows import ExperimentRow, JobRow
-from farm.views.text import figure, one_line
+from farm.views.text import figure, one_line, shorten
 from farm.views.wording import failed_gate, score_of
 from farm.words import Origin, Status
 
@@ -16,6 +16,11 @@ NOT_KEPT = {Status.DISCARD, Status.CRASH, Status.INTERESTING, Status.REFUSED}
 def in_order_of_verdict(entries: list[ExperimentRow]) -> list[ExperimentRow]:
     decided = (entry for entry in entries if entry.status.decided)
     return sorted(decided, key=lambda entry: (entry.origin is not Origin.BASELINE, entry.decided_at or 0, entry.number))
+
+
+def baseline_is_in(job: JobRow) -> bool:
+    """Whether the search has gone on from measuring the baseline, whose row is there from the start."""
+    return bool(job.scores.proposals and job.scores.baseline and job.scores.baseline.held_in.runs)
 
 
 class Feed:
@@ -34,9 +39,9 @@ class Feed:
         """The newly decided experiments, each with its line."""
         entries = reading.experiments(conn, job.id, self._start, self._given)
         self.pending = [entry for entry in entries if not entry.status.decided]
-        if job.scores.baseline is None and not job.state.ended:
-            entries = [entry for entry in entries if entry.origin is not Origin.BASELINE]
         fresh = in_order_of_verdict(entries)
+        if self._start == 0 and len(fresh) == 1 and not (baseline_is_in(job) or job.state.ended):
+            fresh = []
         self._given.update(entry.number for entry in fresh)
         while self._start in self._given:
             self._given.remove(self._start)
@@ -50,7 +55,7 @@ class Feed:
         best_before = self._best
         if entry.status is Status.KEEP:
             self._keeps += 1
-            self._best = entry.evidence.standing.held_in.mean if entry.evidence.standing else score
+            self._best = score
             self._streak_from = max(self._streak_from, entry.number)
         elif entry.status in NOT_KEPT:
             insort(self._discards, entry.number)
@@ -63,6 +68,6 @@ class Feed:
             f"status: {entry.status}",
             f"keeps: {self._keeps} discards: {len(self._discards)}",
             f"streak: {streak}/{job.spec['stop']['plateau']} to plateau",
-            one_line(entry.description or entry.reason)[:200],
+            shorten(one_line(entry.description or entry.reason), 200),
         ]
         return " | ".join(filter(None, fields))

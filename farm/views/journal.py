@@ -6,8 +6,8 @@ from rich.text import Text
 
 from farm.store.rows import ExperimentRow, JobRow, TraceRow
 from farm.views.detail import Detail, experiment_facts, trace_parts
-from farm.views.terminal import STYLES, new_console, new_table, print_facts
-from farm.views.text import count, duration, figure, one_line, printable
+from farm.views.terminal import STYLES, new_console, new_table, print_facts, print_table
+from farm.views.text import count, duration, figure, one_line, printable, shorten
 from farm.views.wording import commit_of, score_of
 from farm.words import Outcome
 
@@ -52,10 +52,10 @@ def print_experiment(job: JobRow, detail: Detail) -> None:
     table = new_table(">Trial", "Purpose", "Code", "Split", "Fixture", ">Score", ">Time", "Causes")
     for run in detail.trials[:TRIALS_SHOWN]:
         score = Text(figure(run.score)) if run.outcome is Outcome.SCORED else Text(run.outcome, "red")
-        fixture, causes = Text(one_line(run.fixture)), Text(one_line(", ".join(run.causes))[:200])
+        fixture, causes = Text(one_line(run.fixture)), Text(shorten(one_line(", ".join(run.causes)), 70))
         table.add_row(str(run.id), run.purpose, run.side, run.split, fixture, score, duration(run.seconds), causes)
     console.print()
-    console.print(table)
+    print_table(console, table)
     more = f" (the first {TRIALS_SHOWN} shown; --json gives all)" if len(detail.trials) > TRIALS_SHOWN else ""
     command = f"farm show {shlex.quote(job.name)} {entry.number} --trial {detail.trials[0].id}"
     console.print(Text(f"\n{count(len(detail.trials), 'trial')}{more}. For a trace: {command}", "dim"), soft_wrap=True)

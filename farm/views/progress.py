@@ -41,7 +41,7 @@ class Watcher:
                 lines += [Text(prefix + line, STYLES.get(entry.status, "")) for entry, line in feed.poll(conn, job)]
                 if job.waiting and last and job.waiting != last.waiting:
                     lines.append(Text(f"{prefix}waiting: {one_line(job.waiting)}", "yellow"))
-                starting = "measuring the baseline" if not job.scores.baseline and not job.state.ended else ""
+                starting = "measuring the baseline" if not (job.scores.proposals or job.state.ended) else ""
                 self.notes[job.id] = job.waiting or stages_text(feed.pending) or starting
         return lines
 

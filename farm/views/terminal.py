@@ -50,6 +50,12 @@ def new_table(*headings: str) -> Table:
     return table
 
 
+def print_table(console: Console, table: Table) -> None:
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
 def print_facts(console: Console, facts: Mapping[str, str]) -> None:
     """One line for each fact, left to the terminal to wrap, so that a command in it can be copied whole."""
     width = max(map(len, facts), default=0) + 2
@@ -60,7 +66,7 @@ def print_facts(console: Console, facts: Mapping[str, str]) -> None:
 
 def print_job(console: Console, job: JobRow, now: float, pending: Iterable[ExperimentRow] = ()) -> None:
     note = printable(state_note(job, now))
-    console.print(Text.assemble((job.name, "bold"), ": ", styled(job.state), note and f" ({note})"), soft_wrap=True)
+    console.print(Text.assemble((job.name, "bold"), ": ", styled(job.state), note and f". {note}"), soft_wrap=True)
     stages = stages_text(pending)
     print_facts(console, job_facts(job) | ({"In flight": stages} if stages else {}))
 
@@ -95,4 +101,4 @@ def print_jobs(console: Console, jobs: list[JobRow], now: float) -> None:
         return
     names = Counter(job.name for job in jobs)
     notes = {job.id: (f"in {job.repo}: " if names[job.name] > 1 else "") + state_note(job, now) for job in jobs}
-    console.print(jobs_table(jobs, notes))
+    print_table(console, jobs_table(jobs, notes))

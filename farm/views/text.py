@@ -16,6 +16,10 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
 def figure(value: float | None, *, signed: bool = False) -> str:
     """Four significant digits, or all those before the point."""
     if value is None:

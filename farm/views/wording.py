@@ -42,10 +42,9 @@ def commit_of(job: JobRow, entry: ExperimentRow) -> str | None:
 
 
 def score_of(job: JobRow, entry: ExperimentRow) -> float | None:
-    """An experiment's held-in score: for the baseline as measured, else its parent's plus its gain."""
-    if entry.origin is Origin.BASELINE and job.scores.baseline:
-        return job.scores.baseline.held_in.mean
-    return entry.evidence.score
+    """An experiment's held-in score: as measured for the baseline and a keep, else its parent's plus its gain."""
+    standing = job.scores.baseline if entry.origin is Origin.BASELINE else entry.evidence.standing
+    return standing.held_in.mean if standing else entry.evidence.score
 
 
 def failed_gate(entry: ExperimentRow) -> bool:
@@ -60,7 +59,7 @@ def score_text(score: Score | None) -> str:
 
 
 def standing_text(standing: Standing | None) -> str:
-    if standing is None:
+    if standing is None or not standing.held_in.runs:
         return "not measured yet"
     held_out = f", held-out {score_text(standing.held_out)}" if standing.held_out else ""
     return f"held-in {score_text(standing.held_in)}{held_out}"
@@ -68,6 +67,8 @@ def standing_text(standing: Standing | None) -> str:
 
 def gain_text(gain: Gain) -> str:
     value, low, high = (figure(number, signed=True) for number in (gain.value, gain.low, gain.high))
+    if low == high:
+        return f"{value} ({count(gain.runs, 'run')}, with no noise)"
     if math.isinf(gain.high - gain.low):
         return f"{value} ({count(gain.runs, 'run')}, too few for an interval)"
     return f"{value} (95% interval {low} to {high}, {count(gain.runs, 'run')})"
@@ -83,7 +84,7 @@ def verdict_text(entry: ExperimentRow) -> str:
     verdict = VERDICTS[entry.status]
     if entry.status is Status.KEEP and entry.evidence.simplification:
         verdict += " as a simplification"
-    return f"{verdict}: {entry.reason}" if entry.reason else verdict
+    return f"{verdict}. {entry.reason}".rstrip()
 
 
 def evidence_facts(entry: ExperimentRow) -> dict[str, str]:
@@ -91,7 +92,7 @@ def evidence_facts(entry: ExperimentRow) -> dict[str, str]:
     if evidence.held_in:
         facts["Held-in gain"] = gain_text(evidence.held_in)
     if evidence.held_out:
-        margin = "" if evidence.margin is None else f"; {figure(evidence.margin)} was allowed for noise"
+        margin = f"; a loss of {figure(evidence.margin)} was allowed for noise" if evidence.margin else ""
         facts["Held-out gain"] = gain_text(evidence.held_out) + margin
     if evidence.odds is not None and evidence.odds_needed is not None:
         facts["Against luck"] = f"odds of {figure(evidence.odds)} to 1, where {figure(evidence.odds_needed)} are needed"
@@ -118,7 +119,7 @@ def state_note(job: JobRow, now: float) -> str:
     if job.state is not JobState.RUNNING:
         return job.reason
     if job.lease_until < now:
-        return "no farm is running it; " + ("`farm run` resumes it" if job.farm else "it waits for a scheduler")
+        return "No farm is running it: " + ("`farm run` resumes it." if job.farm else "it waits for a scheduler.")
     return job.waiting
 
 
@@ -135,7 +136,7 @@ def job_facts(job: JobRow) -> dict[str, str]:
     facts = {"Metric": job.metric, "Baseline": standing_text(scores.baseline)}
     if scores.best_number:
         facts["Best"] = f"{standing_text(scores.best)}, since #{scores.best_number}"
-    elif scores.baseline:
+    elif scores.proposals:
         facts["Best"] = f"the baseline: no change {'was' if job.state.ended else 'is yet'} shown to help"
     if scores.sealed:
         facts["Sealed gain"] = gain_text(scores.sealed)

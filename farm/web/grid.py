@@ -29,9 +29,11 @@ class Totals:
 
 def totals(conn: Connection, job_id: int) -> Totals:
     job = reading.job(conn, job_id)
-    keeps = in_order_of_verdict(reading.experiments_with(conn, job_id, [Status.KEEP]))[-KEEPS_SHOWN:]
-    commits = {0: job.root_commit} | {entry.number: entry.commit or "" for entry in keeps}
-    commits[job.scores.best_number] = job.best_commit
+    keeps = [entry.number for entry in in_order_of_verdict(reading.experiments_with(conn, job_id, [Status.KEEP]))]
+    keeps.sort(key=lambda number: number == job.scores.best_number)
+    # Each keep is one commit of the best's history. Of those that landed together, only the last was run.
+    latest = zip(reversed(keeps), reading.history(conn, job, KEEPS_SHOWN), strict=False)
+    commits = {0: job.root_commit} | dict(reversed(list(latest)))
     scores = reading.fixture_scores(conn, job_id, list(commits.values()))
     measured = {commit for commit, _ in scores}
     commits = {number: commit for number, commit in commits.items() if commit in measured}

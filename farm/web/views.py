@@ -101,15 +101,19 @@ def _step(number: int, standing: Standing | None) -> Step:
     return Step(number, standing.held_in.mean, standing.held_out.mean if standing.held_out else None)
 
 
-def _interval(base: float | None, gain: Gain | None, sign: int) -> Interval | None:
-    if base is None or gain is None:
+def _interval(score: float | None, gain: Gain | None, sign: int) -> Interval | None:
+    if score is None or gain is None:
         return None
-    low, high = sorted((base + sign * gain.low, base + sign * gain.high))
-    return base + sign * gain.value, low, high
+    low, high = sorted(score + sign * (bound - gain.value) for bound in (gain.low, gain.high))
+    return score, low, high
 
 
 def _point(job: JobRow, entry: ExperimentRow, parent: Step | None, sign: int) -> Point:
-    score, gain = entry.evidence.score, entry.evidence.held_in
+    """A keep stands at the score that was measured when it landed, and others at their parent's plus their gain."""
+    gain, outer_gain = entry.evidence.held_in, entry.evidence.held_out
+    outer = _step(entry.number, entry.evidence.standing).held_out
+    if outer is None and outer_gain and parent and parent.held_out is not None:
+        outer = parent.held_out + sign * outer_gain.value
     moment = entry.decided_at or entry.created_at
     return Point(
         number=entry.number,
@@ -119,8 +123,8 @@ def _point(job: JobRow, entry: ExperimentRow, parent: Step | None, sign: int) ->
         description=entry.description[:WORDS_LISTED],
         reason=entry.reason[:WORDS_LISTED],
         gain=gain.value if gain else None,
-        held_in=_interval(score - sign * gain.value, gain, sign) if gain and score is not None else None,
-        held_out=_interval(parent.held_out, entry.evidence.held_out, sign) if parent else None,
+        held_in=_interval(wording.score_of(job, entry), gain, sign),
+        held_out=_interval(outer, outer_gain, sign),
         cost_usd=entry.cost_usd,
         seconds=0 if entry.origin is Origin.BASELINE else round(moment - job.created_at, 2),
     )

@@ -92,7 +92,7 @@ class JobScreen {
       panel("Family tree", note("Arcs lead from a parent to its kept child. Dots are the other tries on that parent."), this.tree),
       h("div.pair", null,
         panel("Weaknesses", note("Of the best, and those now gone."), this.weaknesses),
-        panel("Fixtures", note("Mean scores, tinted by the change from the baseline."), this.grid)),
+        panel("Fixtures", note("Mean scores of the best after each keep."), this.grid)),
       this.list.node,
       h("div.pair", null,
         panel("Spend", null, this.efforts, this.charts.spend),
@@ -102,10 +102,12 @@ class JobScreen {
   async update(cards) {
     const card = cards.find((other) => other.id === this.id);
     const stamp = JSON.stringify(card ?? null);
+    const first = !this.page;
     if (stamp !== this.stamp) {
       const page = await load(`job/${this.id}`);
       Object.assign(this, { page, stamp });
       await this.draw();
+      if (first) performance.mark("opened");
     }
     const milestone = `${card.result.state} ${card.result.keeps} ${card.result.baseline.held_in === null}`;
     const due = stamp !== this.totalsStamp && performance.now() - this.totalsAt > TOTALS_EVERY;
@@ -115,6 +117,7 @@ class JobScreen {
       refill(this.grid, fixtureGrid(this.page, totals));
       refill(this.efforts, effortTable(this.page, totals));
     }
+    if (first) performance.mark("whole");
   }
 
   async draw() {

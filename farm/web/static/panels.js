@@ -62,7 +62,8 @@ function fixtureGrid(page, totals) {
 }
 
 const PURPOSES = {
-  baseline: "Baseline", screen: "Screening", prove: "Proofs", "hold-out": "Held-out checks",
+  baseline: "Baseline", screen: "Screening", prove: "Proofs",
+  check: "Held-in checks", "hold-out": "Held-out checks",
   land: "Landings", recheck: "Rechecks of the best", sealed: "Sealed runs",
 };
 
