@@ -105,8 +105,8 @@ class Bench:
         if confinement.borrowed and built:
             refuse_changed_locks(root, tree)
         manifests = [(path, tree.find(path)) for path in changed_manifests(root, tree, setup)] if setup else []
-        place = confinement.sandbox.name, context.spec.sandbox.image, context.job.repo, confinement.borrowed
-        key = _digest(place, setup and (setup, root.id, context.spec.sandbox.env, confinement.mounts, manifests))
+        inputs = setup and (setup, root.id, context.spec.sandbox.env, confinement.mounts, manifests)
+        key = _digest(confinement.ground, inputs)
         kind = key, beside.worktree.folder if beside else None  # a fixed partner keeps its container warm
         with self._pool.lend(kind, tree, tuple(confinement.stubs)) as worktree:
             ws = Workspace(context, confinement, objects, worktree)

@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from sqlmodel import col, select
 
-from farm.embedded.options import WorkerOptions, machine_cpus
+from farm.embedded.options import WorkerOptions
 from farm.errors import FarmError, Outage, OverBudget
 from farm.forecast import forecast
 from farm.settings import settings
@@ -89,7 +89,7 @@ def _run(context: Context, request: Request, report: Report) -> None:
         scores.setdefault(fixture.id, []).append(trace.score)
     report.score = statistics.mean(score for runs in scores.values() for score in runs)
     if request.repeats > 1:
-        slots = 1 if spec.evaluate.runs_alone else request.options.slots or max(machine_cpus(), 4)
+        slots = 1 if spec.evaluate.runs_alone else request.options.slot_count()
         seconds, cost_usd = report.seconds, report.cost_usd
         report.forecast = forecast([*scores.values()], len(held_in), seconds, cost_usd, spec.stop.candidates, slots)
         report.candidates, report.cap_usd, report.slots = spec.stop.candidates, spec.stop.usd, slots

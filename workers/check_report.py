@@ -1,5 +1,6 @@
 """What `farm check` found, as JSON and in words."""
 
+import re
 import statistics
 import sys
 import textwrap
@@ -13,6 +14,10 @@ from farm.words import Outcome
 
 TAIL_CHARACTERS = 4000
 SHOWN_FAILURES = 5
+WHAT_IS_THERE = (
+    "A trial has only the committed files, without the fixtures: its own is at $FARM_FIXTURE. "
+    "Install dependencies with `setup`, and bring in other folders with `mounts` under [sandbox]."
+)
 
 
 class Checked(BaseModel):
@@ -61,6 +66,8 @@ def show(report: Report) -> None:
         first, number = report.failures[0], len(report.trials)
         which = f"Trial {number} of the baseline" if number > 1 else "The baseline"
         lines = [f"{which} gave no score{_on_fixture(report)}: {first.cause}", textwrap.indent(first.detail, "  ")]
+        if re.search(r"not found|No such file|No module named|Cannot find module", first.detail):
+            lines.append(WHAT_IS_THERE)
         print(printable("\n".join([*filter(None, lines), *_causes(report.failures[1:])])), file=sys.stderr)
     else:
         print(printable("\n".join([*_baseline(report), *_outlook(report)])))
@@ -74,9 +81,8 @@ def _baseline(report: Report) -> list[str]:
         f"A trial takes {duration(report.seconds)}{cost}. Sandbox: {report.sandbox}.",
     ]
     if sum(report.fixtures.values()) > 1:
-        lines.append(
-            "Fixtures: " + ", ".join(f"{n} {split.replace('_', '-')}" for split, n in report.fixtures.items() if n)
-        )
+        splits = [f"{number} {split.replace('_', '-')}" for split, number in report.fixtures.items() if number]
+        lines.append(f"Fixtures: {', '.join(splits)}")
     others = {name: value for name, value in report.metrics.items() if name not in (report.metric, "wall_seconds")}
     if others:
         lines.append("Other metrics: " + ", ".join(f"{name} = {figure(value)}" for name, value in others.items()))

@@ -42,7 +42,7 @@ class Confinement:
         self.borrowed = [] if evaluate.setup else [v for v in venvs.venvs_in(self.repo) if not root.find(v.name)]
         self.host_sites: list[Path] = []
         self._import_roots: list[Path] = []
-        self._env = {"LANG": "C.UTF-8"}
+        self._env = {"LANG": "C.UTF-8", "USER": os.environ.get("USER", "farm")}
         if sandbox.uses_host_programs:
             self._use_host_programs()
         else:
@@ -52,6 +52,11 @@ class Confinement:
             self._add_mount(*parse_mount(text), grants)
         if not sandbox.isolates:
             self._refuse_paths_into_checkout()
+
+    @property
+    def ground(self) -> object:
+        """What must be the same for two jobs to share worktrees and what `setup` made."""
+        return self.sandbox.name, self._spec.sandbox.image, self._job.repo, self.borrowed, self._env.get("PATH")
 
     def workdir(self, folder: Path) -> Path:
         return self.repo if self.sandbox.isolates else folder / "tree"

@@ -16,7 +16,8 @@ from workers.workspace import Workspace
 from workers.worktrees.files import remove
 from workers.worktrees.layer import RECORD, Layer, capture
 
-SECONDS = 3600  # for each of the two, unless the job's `timeout` is longer
+SECONDS = 3600  # for setup and for a job's first build, unless its `timeout` is longer
+LEAST_SECONDS, SLOWER = 600, 10  # for later builds: this many times as long as the first
 MOST_LAYERS, MOST_BYTES = 256, 4 << 30  # of candidates' products, beyond those that are in a worktree
 UNUSED_SECONDS = 7 * 24 * 3600
 DOWNLOADS = (".cache/pip", ".cache/uv", ".npm/_cacache", ".npm/_logs", "Library/Caches/pip")
@@ -29,13 +30,14 @@ class Products:
         self._shared, self._own = shared, own
         self._lock = threading.Lock()
         self._layers: dict[str, Layer] = {}  # least recently used first
+        self._build_seconds: dict[str, float] = {}
         self._making: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
 
     def setup(self, ws: Workspace, key: str, of_base: bool, check_out: Callable[[], None]) -> Layer:
         def make(store: Path) -> Layer:
             check_out()
             try:
-                self._run(ws, "setup", ws.context.spec.evaluate.setup, network=True)
+                _run(ws, "setup", ws.context.spec.evaluate.setup, SECONDS, network=True)
             except Crash as crash:
                 if of_base:
                     raise FarmError(f"On the base commit, {crash}") from None
@@ -53,7 +55,9 @@ class Products:
     def build(self, ws: Workspace, key: str, check_out: Callable[[], None]) -> Layer:
         def make(store: Path) -> Layer:
             check_out()
-            self._run(ws, "build", ws.context.spec.evaluate.build, network=None)
+            job = ws.context.job.key
+            seconds = _run(ws, "build", ws.context.spec.evaluate.build, self._build_seconds.get(job, SECONDS))
+            self._build_seconds.setdefault(job, max(LEAST_SECONDS, SLOWER * seconds))
             return _capture(ws, _changes(ws), store)
 
         return self._fitting(ws, f"build-{key}", make, shared=False)
@@ -68,11 +72,6 @@ class Products:
                 if time.time() - store.stat().st_mtime > UNUSED_SECONDS:
                     remove(store / RECORD)
                     remove(store)
-
-    def _run(self, ws: Workspace, step: str, command: str | None, network: bool | None) -> None:
-        assert command
-        timeout = max(SECONDS, ws.context.spec.evaluate.timeout or 0)
-        require_success(step, ws.run(command, timeout=timeout, network=network))
 
     def _fitting(self, ws: Workspace, key: str, make: Callable[[Path], Layer], *, shared: bool) -> Layer:
         layer = self._cached(ws, key, make, shared=shared)
@@ -134,6 +133,13 @@ class Products:
                     size -= old.size
                     del self._layers[name]
             self._layers[key] = layer
+
+
+def _run(ws: Workspace, step: str, command: str | None, timeout: float, network: bool | None = None) -> float:
+    assert command
+    done = ws.run(command, timeout=max(timeout, ws.context.spec.evaluate.timeout or 0), network=network)
+    require_success(step, done)
+    return done.seconds
 
 
 def _changes(ws: Workspace) -> list[str]:

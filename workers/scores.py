@@ -14,7 +14,9 @@ DIGITS = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER = re.compile(rf"{DIGITS}|(?i:[-+]?(?:nan|inf|infinity))")
 WITH_UNIT = re.compile(rf"({DIGITS}) ?([A-Za-z]+|%)")
 NAMED = re.compile(r"(?:METRIC +)?([^\s:={][^:=]{0,99})[:=](.*)")
-GOES_ON_AFTER, GOES_ON_BEFORE = re.compile(r"[0-9]|[.,_'][0-9]|[eE][-+]?[0-9]"), re.compile(r"([0-9][,_']?|\.|\s-)$")
+INSIDE_ANOTHER = re.compile(r"\s*[,\]}]")
+GOES_ON_AFTER = re.compile(r"[0-9]|[.,_'][0-9]|[eE][-+]?[0-9]")
+GOES_ON_BEFORE = re.compile(r"([0-9]([,_']|[eE][-+]?)?|(?<!\.)\.|[^\w-]-)\Z")
 MOST_METRICS, MOST_FAILURES, MOST_OBJECTS = 200, 100, 200
 LONGEST_CAUSE, LONGEST_DETAIL, LONGEST_FEEDBACK = 300, 4000, 16_000
 
@@ -72,21 +74,21 @@ def _objects(lines: list[str], key: str | None) -> Iterator[Json]:
         line = lines[number]
         if (start := line.find("{")) < 0:
             continue
-        nested = line[0].isspace() and "".join(lines[number + 1 : number + 2]).lstrip().startswith(("]", "}"))
-        if line.endswith("}") and not nested:
-            text = line[start:]
+        if line.endswith("}"):
+            text = "\n".join([line[start:], *lines[number + 1 : number + 2]])
         elif not line[0].isspace() and (tries := tries + 1) <= MOST_OBJECTS:
             text = "\n".join([line[start:], *lines[number + 1 :]])
         else:
             continue
         found = []
-        while text.startswith("{"):
+        while text.startswith("{") and len(found) < MOST_OBJECTS:
             try:
                 value, end = decode(text)
             except (ValueError, RecursionError):
                 break
-            found.append(value)
-            text = text[end:].lstrip(" ") if len(found) < MOST_OBJECTS else ""
+            if not INSIDE_ANOTHER.match(text, end):
+                found.append(value)
+            text = text[end:].lstrip(" ")
         yield from (value for value in reversed(found) if key is None or key in value)
 
 
@@ -134,7 +136,7 @@ def _by_pattern(metric: str, pattern: str, *streams: list[str]) -> float:
             group = next((n for n, found in enumerate(match.groups(), 1) if found is not None), 0)
             start, end = match.span(group)
             before = f" {text[max(0, start - 3) : start]}"
-            cut = GOES_ON_AFTER.match(text, end) or (GOES_ON_BEFORE.search(before) and not before.endswith(".."))
+            cut = GOES_ON_AFTER.match(text, end) or GOES_ON_BEFORE.search(before)
             if cut and match[group] == match[group].strip():
                 seen = text[max(0, start - 20) : end + 20]
                 raise Unreadable("`pattern` takes only part of a number", f"It took `{match[group]}` from `{seen}`.")

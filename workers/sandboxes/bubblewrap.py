@@ -40,6 +40,7 @@ class Bubblewrap:
             argv += [self._prlimit, f"--nproc={command.limits.processes + 16}", "--"]
         done = self._launcher.run([*argv, "/bin/sh", "-c", command.script], command, cancelled)
         if done.exit == 1 and done.stderr.startswith("bwrap: "):
+            _host_view.cache_clear()  # the host's files may have changed
             raise Outage(f"The sandbox could not be set up: {done.stderr.strip()[:500]}")
         return done
 
@@ -97,7 +98,7 @@ def _host_view(
 
 
 def _secrets() -> list[Path]:
-    """What only its owner may read in /etc, such as shadow and private keys. A sandbox started by root is that owner."""
+    """What only its owner may read in /etc, such as private keys. A sandbox that root starts is that owner."""
     found = []
     for folder, folders, files in os.walk("/etc"):
         for name in [*folders, *files]:

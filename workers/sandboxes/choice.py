@@ -18,6 +18,8 @@ class Sandboxes:
         self._choice, self._home = choice, home
         self._open: dict[str, Sandbox] = {}
         self._lock = threading.Lock()
+        if choice != "auto":  # a worker that lacks it refuses to start, and so fails no job
+            self._get(choice)
 
     def for_image(self, image: str | None) -> Sandbox:
         """The sandbox for a job that names this image, or none. Raises FarmError, saying how to get one."""

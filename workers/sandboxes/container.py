@@ -43,7 +43,8 @@ report() {{
   printf '\\n%s %s\\n' "$1" "$status"
   printf '\\n%s\\n' "$1" >&4
   find /tmp /dev/shm /dev/mqueue -xdev -mindepth 1 -delete
-  find /tmp /dev /dev/shm /dev/mqueue -xdev -printf '%p %m\\n' >&4 || find /tmp /dev /dev/shm -xdev >&4 || echo "$1" >&4
+  kept='/tmp /dev /dev/shm /dev/mqueue'
+  find $kept -xdev -printf '%p %m\\n' >&4 || find $kept -xdev >&4 || echo "$1" >&4
   cat /proc/sysvipc/* /sys/fs/cgroup/pids.events /sys/fs/cgroup/pids/pids.events >&4
   grep -h '^oom_kill ' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control >&4
   printf '%s.' "$1" >&4
@@ -52,8 +53,8 @@ report() {{
 
 
 class Container:
-    def __init__(self, api: APIClient, settings: dict[str, Any]) -> None:
-        self._api = api
+    def __init__(self, api: APIClient, settings: dict[str, Any], once: bool) -> None:
+        self._api, self._once = api, once
         self._id = api.create_container(**settings, entrypoint=["/bin/sh"], command=["-s"], stdin_open=True)["Id"]
         self._unread = bytearray()
         self._stream: Any = None
@@ -68,7 +69,6 @@ class Container:
         except BaseException:
             self.remove()
             raise
-        self.reusable = True
 
     @property
     def alive(self) -> bool:
@@ -85,7 +85,7 @@ class Container:
         variables = [f"{name}={value}" for name, value in command.env.items()]
         call = shlex.join(["trial", str(command.workdir), stdin, *variables, "/bin/sh", "-c", command.script])
         done, state = self._ask(call, command.timeout, command.output_bytes, cancelled)
-        self.reusable = state == self._fresh
+        self.reusable = state == self._fresh and not self._once
         for limit, sign in (("memory", rb"^oom_kill [1-9]"), ("processes", rb"^max [1-9]")):
             if done.exit and re.search(sign, state, re.MULTILINE):
                 return finished(done.exit, limit, done.raw_stdout, done.stderr.encode(), done.seconds)

@@ -93,20 +93,18 @@ class Docker:
             "use_config_proxy": False,
             "host_config": self._host_config(command),
         }
-        try:
-            return Container(self._api, settings)
-        except ImageNotFound:
-            self._pull(image)
-            return Container(self._api, settings)
+        # An image's own volumes are writable, and nothing empties them.
+        return Container(self._api, settings, once=bool(self._inspect(image)["Config"].get("Volumes")))
 
-    def _pull(self, image: str) -> None:
+    def _inspect(self, image: str) -> Any:
+        with contextlib.suppress(ImageNotFound):
+            return self._api.inspect_image(image)
         with self._pulling:
             try:
                 with contextlib.suppress(ImageNotFound):
-                    self._api.inspect_image(image)
-                    return
+                    return self._api.inspect_image(image)
                 self._api.pull(image)
-                self._api.inspect_image(image)
+                return self._api.inspect_image(image)
             except APIError as error:
                 raise Outage(
                     f"The image {image} is missing and could not be pulled. Build or pull it, or change `image` "

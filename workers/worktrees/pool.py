@@ -15,7 +15,7 @@ from workers.worktrees.inotify import Inotify
 from workers.worktrees.objects import Tree
 from workers.worktrees.worktree import Stub, Worktree
 
-SPARE = 32  # idle worktrees that are kept, beyond twice the most that were ever lent at once
+SPARE = 8  # idle worktrees that are kept, beyond twice the most that were ever lent at once
 IDLE_SECONDS = 900
 
 
