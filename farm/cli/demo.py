@@ -35,7 +35,7 @@ def demo(
     ] = None,
 ) -> None:
     """Run a real search, on a compression dictionary, with no model, key or network."""
-    job = _make_repo((folder or settings().home / "demo").resolve())
+    job = make_repo((folder or settings().home / "demo").resolve())
     confined = _bubblewrap_works()
     print(OPENING + ("" if confined else UNCONFINED), flush=True)
     # The job calls python3, which need not be on the user's PATH.
@@ -52,21 +52,28 @@ def _packaged_job() -> Path:
     return in_wheel if in_wheel.is_dir() else package.parent / "fixtures" / "demo"
 
 
-def _make_repo(folder: Path) -> Path:
-    """Gives the job file. A demo that is there already is run again, and nothing of the user's is overwritten."""
-    source, job = _packaged_job(), folder / "job.toml"
-    if (folder / ".git").is_dir() and job.is_file() and job.read_bytes() == (source / job.name).read_bytes():
-        return job
-    if folder.exists() and any(folder.iterdir()):
-        raise FarmError(f"{folder} holds other files than the demo's own. Name a new folder: farm demo FOLDER")
+def make_repo(folder: Path) -> Path:
+    """Gives the job file. An earlier demo's repo is used again; the user's changes stay in its history."""
+    mark = folder / ".git" / "farm-demo"
     try:
-        shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+        if not mark.exists():
+            if folder.exists() and any(folder.iterdir()):
+                raise FarmError(f"{folder} holds other files. Name a new folder: farm demo FOLDER")
+            mark.parent.mkdir(parents=True)
+            mark.touch()
+        git(folder, "init", "-q", "--initial-branch=main")
+        _commit_all(folder, "Save the changes made since the last demo")
+        shutil.copytree(_packaged_job(), folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
     except OSError as error:
         raise FarmError(f"The demo cannot be written to {folder}: {error}. Name another: farm demo FOLDER") from None
-    git(folder, "init", "-q", "--initial-branch=main")
-    git(folder, "add", "--all")
-    git(folder, "commit", "-q", "-m", "Start with an empty dictionary")
-    return job
+    _commit_all(folder, "Start with an empty dictionary")
+    return folder / "job.toml"
+
+
+def _commit_all(folder: Path, message: str) -> None:
+    if git(folder, "status", "--porcelain"):
+        git(folder, "add", "--all")
+        git(folder, "commit", "-q", "-m", message)
 
 
 def _bubblewrap_works() -> bool:
