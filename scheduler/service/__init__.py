@@ -1,1 +1,1 @@
-"""Runs the search against the database, the queue and git."""
+"""The scheduler process: all the I/O around the search, which does none."""

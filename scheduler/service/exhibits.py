@@ -1,0 +1,104 @@
+"""Held-in traces and fixtures, cut to size for a brief. Every query here is limited to the held-in split."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, bindparam, case, func
+from sqlmodel import col, select
+
+from farm.fixtures import expected_text, input_text
+from farm.messages import Failure
+from farm.store.tables import Fixture, Trial
+from farm.words import Split
+from scheduler.service import quotes
+from scheduler.service.causes import cause_of
+from scheduler.service.text import clip, short_line
+
+INPUT_CHARS, FEEDBACK_CHARS, OUTPUT_CHARS, EVENT_CHARS = 3000, 1500, 1000, 1500
+FAILURES, DETAIL_CHARS, METRICS = 6, 400, 10
+WHOLE_FIXTURE_BYTES = 1 << 20  # of a larger file only the start is read, and of a larger folder nothing
+QUOTED_FIXTURES = 5000
+REMEMBERED = 16  # exhibits and inputs; racing proposals are shown the same ones
+
+HELD_IN = col(Fixture.split) == Split.HELD_IN
+CONTENT = case(
+    (func.length(Fixture.content) <= WHOLE_FIXTURE_BYTES, Fixture.content),
+    (col(Fixture.kind) == "file", func.substr(Fixture.content, 1, 4 * INPUT_CHARS)),
+)
+EXPECTED = case((func.length(Fixture.expected) <= WHOLE_FIXTURE_BYTES, Fixture.expected))
+FIXTURES = select(Fixture.name, Fixture.kind, CONTENT.label("content"), EXPECTED.label("expected")).where(HELD_IN)
+ONE_FIXTURE = FIXTURES.where(Fixture.id == bindparam("fixture"))
+TRIAL = (
+    select(Trial)
+    .join(Fixture, col(Fixture.id) == Trial.fixture_id)
+    .where(HELD_IN, Trial.id == bindparam("trial"), Trial.job_id == bindparam("job"))
+)
+
+
+class Exhibit(BaseModel):
+    fixture: str
+    input: str
+    outcome: str
+    score: float | None
+    metrics: dict[str, float]
+    failures: list[Failure]
+    feedback: str
+    stdout: str
+    stderr: str
+    events: str
+
+
+def _fixture(row: Any) -> Fixture:
+    return Fixture(job_id=0, split=Split.HELD_IN, **row._mapping)
+
+
+def held_in_texts(conn: Connection, source_id: int, fixtures: int) -> Iterator[str]:
+    """As much of each held-in fixture and its answer as `Quotes` takes."""
+    chars = min(INPUT_CHARS, quotes.MAX_CHARS // 2 // max(1, min(fixtures, QUOTED_FIXTURES)))
+    query = FIXTURES.where(Fixture.job_id == source_id).order_by(col(Fixture.id)).limit(QUOTED_FIXTURES)
+    for row in conn.execute(query.execution_options(yield_per=16)):
+        if row.content is not None:
+            fixture = _fixture(row)
+            answer = "" if fixture.expected is None else expected_text(fixture) or ""
+            yield f"{clip(input_text(fixture), chars)}\n{clip(answer, chars)}"
+
+
+class Exhibits:
+    def __init__(self, job_id: int) -> None:
+        self._job_id = job_id
+        self._remembered: dict[tuple[int, str | None], Exhibit] = {}
+
+    def of(self, conn: Connection, trial_ids: Sequence[int], cause: str | None = None) -> list[Exhibit]:
+        """The failures with this cause come first in each."""
+        return [exhibit for trial_id in trial_ids if (exhibit := self._one(conn, trial_id, cause))]
+
+    def _one(self, conn: Connection, trial_id: int, cause: str | None) -> Exhibit | None:
+        if known := self._remembered.get((trial_id, cause)):
+            return known
+        trial = conn.execute(TRIAL, {"trial": trial_id, "job": self._job_id}).first()
+        if not trial:
+            return None
+        fixture = conn.execute(ONE_FIXTURE, {"fixture": trial.fixture_id}).one()
+        text = "[too large to show]" if fixture.content is None else input_text(_fixture(fixture))
+        failures = sorted((Failure(**failure) for failure in trial.failures), key=lambda one: cause_of(one) != cause)
+        exhibit = Exhibit(
+            fixture=short_line(fixture.name, 100),
+            input=clip(text, INPUT_CHARS),
+            outcome=trial.outcome,
+            score=trial.score,
+            metrics={short_line(name, 40): value for name, value in list(trial.metrics.items())[:METRICS]},
+            failures=[
+                Failure(cause=short_line(failure.cause, 200), detail=short_line(failure.detail, DETAIL_CHARS))
+                for failure in failures[:FAILURES]
+            ],
+            feedback=clip(trial.feedback, FEEDBACK_CHARS),
+            stdout=clip(trial.stdout, OUTPUT_CHARS),
+            stderr=clip(trial.stderr, OUTPUT_CHARS),
+            events=clip("\n".join(json.dumps(event)[:300] for event in trial.events), EVENT_CHARS),
+        )
+        if len(self._remembered) >= REMEMBERED:
+            del self._remembered[next(iter(self._remembered))]
+        self._remembered[trial_id, cause] = exhibit
+        return exhibit

@@ -1,0 +1,133 @@
+"""Tells the user of each keep and of a job's end, by a command or a webhook."""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from farm.branch import branch_name
+from farm.errors import FarmError
+from farm.evidence import Standing
+from farm.spec.job import NotifySpec
+from farm.store.rows import load_evidence, load_scoreboard
+from farm.store.tables import Experiment, Job
+from farm.views.text import figure
+from scheduler.service.text import short_line
+
+SECONDS = 15  # for the command, and again for the webhook
+
+log = logging.getLogger(__name__)
+
+
+class Event(BaseModel):
+    event: Literal["keep", "end"]
+    text: str  # the whole of it in a line; chat services' webhooks show this key
+    job: str
+    state: str
+    branch: str
+    commit: str
+    experiment: int | None
+    held_in: float | None
+    held_out: float | None
+    spent_usd: float
+
+
+def require_permission(spec: NotifySpec, allowed: bool) -> None:
+    if (spec.command or spec.webhook) and not allowed:
+        raise FarmError(
+            "The job has a [notify] table, which would act from the scheduler's host. "
+            "Start the scheduler with --allow-notify, or take the table out, and submit the job again."
+        )
+
+
+def kept(job: Job, experiment: Experiment, commit: str) -> Event:
+    text = f"{job.name}: kept experiment {experiment.number}: {experiment.description}"
+    return _event("keep", text, job, commit, experiment.number, load_evidence(experiment.evidence).standing)
+
+
+def ended(job: Job) -> Event:
+    text = f"{job.name}: {job.state}: {short_line(job.reason, 500)}"
+    return _event("end", text, job, job.branch_commit, None, load_scoreboard(job.scores).best)
+
+
+def _event(
+    kind: Literal["keep", "end"], text: str, job: Job, commit: str, experiment: int | None, best: Standing | None
+) -> Event:
+    held_in = best.held_in.mean if best else None
+    return Event(
+        event=kind,
+        text=text if held_in is None else f"{text} (held-in {figure(held_in)})",
+        job=job.name,
+        state=job.state,
+        branch=branch_name(job.name),
+        commit=commit,
+        experiment=experiment,
+        held_in=held_in,
+        held_out=best.held_out.mean if best and best.held_out else None,
+        spent_usd=job.spent_usd,
+    )
+
+
+def deliver(spec: NotifySpec, events: list[Event], repo: str) -> None:
+    """A notification that fails is logged, and costs the job nothing."""
+    for event in events:
+        _deliver(spec, event, repo)
+
+
+def _deliver(spec: NotifySpec, event: Event, repo: str) -> None:
+    try:
+        if spec.command:
+            _run(spec.command, event, repo)
+    except (OSError, FarmError) as fault:
+        log.warning("%s: the notify command failed: %s", event.job, fault)
+    try:
+        if spec.webhook:
+            _post(spec.webhook, event)
+    except FarmError as fault:
+        log.warning("%s: the notify webhook failed: %s", event.job, fault)
+
+
+def _run(command: str, event: Event, repo: str) -> None:
+    variables = {f"FARM_{name.upper()}": "" if value is None else str(value) for name, value in event}
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(
+            ["sh", "-c", command],
+            cwd=repo if Path(repo).is_dir() else None,
+            env=os.environ | variables,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        ) as process,
+    ):
+        try:
+            process.communicate(event.model_dump_json().encode() + b"\n", timeout=SECONDS)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise FarmError(f"it took more than {SECONDS} s") from None
+        if process.returncode:
+            output.seek(0)
+            said = short_line(output.read(2000).decode(errors="replace"), 300)
+            raise FarmError(f"exit status {process.returncode}: {said}")
+
+
+def _post(url: str, event: Event) -> None:
+    import http.client
+    import urllib.request
+
+    if not url.startswith(("http://", "https://")):
+        raise FarmError("its address must start with http:// or https://")
+    try:
+        request = urllib.request.Request(url, event.model_dump_json().encode(), {"Content-Type": "application/json"})
+        urllib.request.urlopen(request, timeout=SECONDS).close()
+    except (OSError, ValueError, http.client.HTTPException) as fault:
+        # Such an address is usually a secret.
+        raise FarmError(str(fault).replace(url, "its address")) from None

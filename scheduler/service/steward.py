@@ -1,0 +1,215 @@
+"""One owned job's life: read, driven, published, ended and given up. Its faults stay its own."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from farm.errors import FarmError
+from farm.git import GitError
+from farm.store import work
+from farm.store.database import UNAVAILABLE, Database
+from farm.store.jobs import JOB, family, get_job, load_spec, release_jobs, set_state, update_job
+from farm.store.tables import Experiment
+from farm.words import JobState
+from scheduler.service import notify
+from scheduler.service.background import in_background
+from scheduler.service.branching import LeaseLost, fence, reconcile
+from scheduler.service.driver import OPEN_REQUESTS, REQUEST, Driver
+from scheduler.service.fairness import Account, Fairness
+from scheduler.state import Ending
+
+FAULTS, FAULT_SECONDS = 5, 600  # so many unforeseen faults within so long fail a job
+READERS = 2  # jobs read at once
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Office:
+    """What the stewards of one scheduler share."""
+
+    db: Database
+    owner: str
+    allow_notify: bool
+    wake: Callable[[], None]
+    fairness: Fairness = field(default_factory=Fairness)
+    readers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(READERS))
+
+
+def set_aside(conn: Connection, owner: str, job_id: int | None = None) -> None:
+    """Give up unfinished jobs. Their leases are left run out, not cleared, so that a cancel is still tidied up."""
+    mine = JOB.update().where(JOB.c.owner == owner).values(owner=None, lease_until=1)
+    conn.execute(mine if job_id is None else mine.where(JOB.c.id == job_id))
+
+
+class Steward:
+    def __init__(self, office: Office, job_id: int) -> None:
+        self.id, self._office = job_id, office
+        self.state = JobState.RUNNING
+        self.account = Account()
+        self.driver: Driver | None = None
+        self.gone = False  # ended and given up, or lost
+        self.trouble = ""  # the fault after which it is being read anew
+        self._ending: Ending | None = None
+        self._closed = False
+        self._reading: Future[Driver] | None = None
+        self._branching: Future[list[tuple[Experiment, str]]] | None = None
+        self._telling: Future[None] | None = None
+        self._branched: int | None = None  # keeps that the branch was last brought to
+        self._published_at_end = False
+        self._news: deque[tuple[Experiment, str] | None] = deque()  # keeps to tell of; None is the end
+        self._faults: deque[float] = deque(maxlen=FAULTS)
+        self._not_before = 0.0
+
+    @property
+    def steps(self) -> list[Future[Any]]:
+        """What it is doing that should not be cut short."""
+        return [step for step in (self._branching, self._telling) if step]
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Whatever goes wrong in here, the driver may be ahead of the database, so it goes."""
+        try:
+            yield
+        except LeaseLost:
+            self.driver, self.gone = None, True
+        except UNAVAILABLE:
+            self.driver, self._not_before = None, time.monotonic() + 1
+        except Exception as fault:
+            self._take_fault(fault)
+
+    def forget(self) -> None:
+        """Have the job read anew."""
+        self.driver = self._reading = None
+        if not self._closed:
+            self._ending, self._published_at_end = None, False
+
+    def stop(self, ending: Ending) -> None:
+        """The job was ended from outside."""
+        if self.driver and not self.driver.ending:
+            self.driver.wind_down(ending, at_once=True)
+            self.driver.break_off(ending)
+
+    def set_aside(self) -> None:
+        """Give up a paused job, once all that it has done is stored, on its branch and told."""
+        if self.driver and not (self.driver.unsaved or self._ending) and self._branch() and self._tell():
+            with self._office.db.write() as conn:
+                set_aside(conn, self._office.owner, self.id)
+            self.driver, self.gone = None, True
+
+    def advance(self) -> None:
+        """Take the next step in the job's life, if it is due. Call it with nothing unsaved."""
+        if self.gone or time.monotonic() < self._not_before:
+            return
+        if self.driver and self.driver.outdated:
+            self.driver = None
+        if self.driver and self.driver.ending:
+            self._ending = self._ending or self.driver.ending
+        if not self.driver and not self._ending:
+            self._read()
+        if self._branch() and self._ending and not self._closed:
+            self._close(self._ending)
+        if self._tell() and self._closed:
+            with self._office.db.write() as conn:
+                release_jobs(conn, self._office.owner, [self.id])
+            self.gone = True
+
+    def _read(self) -> None:
+        office = self._office
+
+        def read() -> Driver:
+            with office.readers:
+                driver = Driver(office.db, self.id, office.owner, office.fairness, self.account)
+            notify.require_permission(driver.lab.spec.notify, office.allow_notify)
+            return driver
+
+        if not self._reading:
+            self._reading = in_background(read, office.wake)
+        elif self._reading.done():
+            reading, self._reading = self._reading, None
+            self.driver, self.trouble = reading.result(), ""
+
+    def _branch(self) -> bool:
+        """Whether the branch has had its chance to follow every stored keep."""
+        if self._branching:
+            if not self._branching.done():
+                return False
+            branching, self._branching, brought_to, self._branched = self._branching, None, self._branched, None
+            self._news += branching.result()
+            self._branched = brought_to
+        keeps = len(self.driver.lab.memory.keeps) if self.driver else self._branched or 0
+        if keeps == self._branched and (self._published_at_end or not self._ending):
+            return True
+        if len(self._faults) == FAULTS and self._published_at_end:
+            return True  # it may be the branch that keeps failing
+        office = self._office
+        self._branched, self._published_at_end = keeps, self._ending is not None
+        self._branching = in_background(lambda: reconcile(office.db, self.id, office.owner), office.wake)
+        return False
+
+    def _close(self, ending: Ending) -> None:
+        with self._office.db.write() as conn:
+            fence(conn, self.id, self._office.owner)
+            if self._is_wanted_again(conn, ending):
+                self.forget()
+                self._office.wake()
+                return
+            for member in family(conn, self.id):
+                if not JobState(get_job(conn, member).state).ended:
+                    own = ending if member == self.id else Ending(JobState.CANCELLED, "Its parent has ended.")
+                    set_state(conn, member, own.state, own.reason)
+            work.cancel_job(conn, self.id)
+        self._closed, self.driver = True, None
+        self._news.append(None)
+
+    def _is_wanted_again(self, conn: Connection, ending: Ending) -> bool:
+        """Whether it was submitted again, or given a patch or a fork, while it was ending."""
+        job = get_job(conn, self.id)
+        if not self.driver or JobState(job.state).ended:
+            return False
+        asked = conn.execute(OPEN_REQUESTS.where(REQUEST.c.job_id == self.id)).first()
+        if asked and ending.state is not JobState.FAILED:
+            update_job(conn, self.id, revision=job.revision + 1)
+            return True
+        return job.revision != self.driver.lab.job.revision
+
+    def _tell(self) -> bool:
+        """Whether all has been told."""
+        if self._telling and not self._telling.done():
+            return False
+        self._telling = None
+        if not self._news:
+            return True
+        with self._office.db.read() as conn:
+            job = get_job(conn, self.id)
+        events = [notify.kept(job, *keep) if keep else notify.ended(job) for keep in self._news]
+        self._news.clear()
+        wanted = load_spec(job).notify
+        if not (self._office.allow_notify and (wanted.command or wanted.webhook)):
+            return True
+        self._telling = in_background(lambda: notify.deliver(wanted, events, job.repo), self._office.wake)
+        return False
+
+    def _take_fault(self, fault: Exception) -> None:
+        moment = time.monotonic()
+        self.driver = None
+        foreseen = isinstance(fault, FarmError) and not isinstance(fault, GitError)
+        self.trouble = str(fault) if isinstance(fault, FarmError | OSError) else f"the scheduler met {fault!r}"
+        log.error("job %d: %s", self.id, self.trouble, exc_info=None if foreseen else fault)
+        while self._faults and self._faults[0] < moment - FAULT_SECONDS:
+            self._faults.popleft()
+        self._faults.append(moment)
+        if self._closed:
+            self._news.clear()
+        if foreseen or len(self._faults) == FAULTS:
+            self._ending = Ending(JobState.FAILED, self.trouble)
+        else:
+            self._not_before = moment + 2 ** (len(self._faults) - 2)

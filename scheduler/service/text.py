@@ -1,0 +1,47 @@
+"""Text for proposers and for commits, within fixed sizes."""
+
+import re
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from farm.views.text import count, figure, one_line, printable
+
+CUT = "\n[…]\n"
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters: the start and the end, which is where errors are."""
+    if len(text) > limit:
+        head = (limit - len(CUT)) * 2 // 3
+        text = text[:head] + CUT + text[head + len(CUT) - limit :]
+    return printable(text).strip("\n")
+
+
+def short_line(text: str, limit: int) -> str:
+    line = one_line(text[: 4 * limit])
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def fenced(text: str) -> str:
+    """A code block that no text inside it can close."""
+    fence = "`" * max((len(ticks) + 1 for ticks in re.findall("`{3,}", text)), default=3)
+    return f"{fence}\n{text}\n{fence}"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("scheduler.service"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(fenced=fenced, figure=figure, counted=count)
+    return templates
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values).strip() + "\n"
