@@ -41,7 +41,7 @@ def submit(
             refused += 1
             continue
         jobs.append(job)
-        ended = f"has ended ({job.reason}); raise its budget in [stop], or pass --restart"
+        ended = "has already ended. To go on, raise its budget in [stop], or pass --restart"
         print(printable(f"{job.name} {ended if JobState(job.state).ended else 'is queued'}."), flush=True)
     _warn_of_no_worker(db, jobs)
     if wait and jobs:

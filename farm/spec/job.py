@@ -35,7 +35,7 @@ class EvaluateSpec(Section):
     metric: str = "score"
     pattern: str | None = None
     direction: Literal["max", "min"] | None = None
-    timeout: float | None = Field(None, gt=0)
+    timeout: float | None = Field(default=None, gt=0)
     exclusive: bool | None = None
     gateway: bool = False  # `run` and `verify` may call the model
 
