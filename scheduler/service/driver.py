@@ -9,13 +9,13 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from farm.git import git_text
+from farm.lab import REQUEST
 from farm.messages import LabelOrder, Labels, Proposal
 from farm.model.roles import label_model
 from farm.store import work
 from farm.store.database import Database, now
 from farm.store.jobs import JOB, get_job
 from farm.store.spend import usd_left
-from farm.store.tables import Request, table
 from farm.words import JobState, Origin, Purpose, WorkState
 from scheduler.service import forks
 from scheduler.service.branching import LeaseLost
@@ -28,7 +28,6 @@ from scheduler.state import Aim, Block, Ending
 SCORES_SECONDS = 1  # how old the stored scoreboard may get while nothing is decided
 CLOCK_SECONDS = 10  # and the stored run time
 
-REQUEST = table(Request)
 OPEN_REQUESTS = select(REQUEST).where(REQUEST.c.kind != "idea", REQUEST.c.taken_by.is_(None)).order_by(REQUEST.c.id)
 STORE_JOB = JOB.update().where(JOB.c.id == bindparam("job"), JOB.c.owner == bindparam("me"))
 
@@ -43,7 +42,7 @@ class Driver:
         self.lab, pending = Lab.read(db, job_id)
         self.orders = Orders(db, self.lab, pending, fairness, account)
         self._run_seconds = self.lab.job.run_seconds
-        self._out_of_time = False
+        self._winding_down = False
         self.ending: Ending | None = None
         self.outdated = False  # its budget of candidates has changed, so it must be read anew
         self.unsaved = True
@@ -98,8 +97,7 @@ class Driver:
         before, minutes = self._run_seconds, self.lab.spec.stop.minutes
         self._run_seconds += seconds
         self.unsaved |= before // CLOCK_SECONDS != self._run_seconds // CLOCK_SECONDS
-        if minutes and self._run_seconds >= 60 * minutes and not self._out_of_time:
-            self._out_of_time = True
+        if minutes and self._run_seconds >= 60 * minutes and (self.lab.journal.undecided or not self._winding_down):
             for number in list(self.lab.journal.undecided):
                 self.lab.search.abandon(number, "The time ran out before it was decided.")
             ending = Ending(JobState.BUDGET_EXHAUSTED, f"It has run for its {minutes:g} minutes (stop.minutes).")
@@ -107,7 +105,7 @@ class Driver:
             self.wind_down(ending, at_once=not self.lab.memory.keeps)
 
     def wind_down(self, ending: Ending, *, at_once: bool) -> None:
-        self.lab.search.held = False
+        self.lab.search.held, self._winding_down = False, True
         self.lab.search.wind_down(ending, at_once=at_once)
         self._gather()
 
@@ -150,19 +148,26 @@ class Driver:
             self.outdated = True
             self._gather()
 
+    def conclude(self) -> None:
+        """Finish the step. This may run git, so it comes before the transaction."""
+        lab = self.lab
+        ending = self.ending or lab.search.ending()
+        self._collect()
+        self.scores_due = not ending and time.monotonic() - self._scores_at < SCORES_SECONDS
+        if not self.scores_due:
+            plateaus, self._scores, self._scores_at = self._scores.plateaus, lab.search.scoreboard(), time.monotonic()
+            self._columns["scores"] = asdict(self._scores)
+            self._collect()
+            if self._scores.plateaus > plateaus and not self._plans and (plan := forks.plan_at_plateau(lab)):
+                self._plans.append((plan, None))
+        if not (self.outdated or self._plans):
+            self.ending = ending
+
     def save(self, conn: Connection) -> bool:
         """Store the step, unless the lease is lost. Gives whether any work was cancelled."""
         lab, moment = self.lab, now(conn)
-        if not self.outdated:
-            self.ending = self.ending or lab.search.ending()
-        self._collect()
         self._start_forks(conn)
         lab.memory.search = lab.search.memory()
-        if self.ending or time.monotonic() - self._scores_at >= SCORES_SECONDS:
-            self._scores, self._scores_at, self.scores_due = lab.search.scoreboard(), time.monotonic(), False
-            self._columns["scores"] = asdict(self._scores)
-        else:
-            self.scores_due = True
         columns = {"search": lab.memory.model_dump(mode="json"), "run_seconds": self._run_seconds, **self._columns}
         if not conn.execute(STORE_JOB, {"job": lab.job.id, "me": self._owner, **columns}).rowcount:
             raise LeaseLost
@@ -235,17 +240,14 @@ class Driver:
             lab.journal.note(candidate)
             if candidate.status.decided:
                 self._scores_at = 0
-            if candidate.evidence.plateau and not self._plans and (plan := forks.plan_at_plateau(lab)):
-                lab.search.held = True
-                self._plans.append((plan, None))
         return bool(changes.candidates or changes.keeps or changes.unwanted)
 
     def _start_forks(self, conn: Connection) -> None:
         lab = self.lab
         for plan, request in self._plans:
             self.outdated = True
-            if self.ending or not (candidates := forks.allowance(lab)):
-                log.warning("%s: no fork was started, as the job has ended or has no candidates left", lab.job.name)
+            if self.ending or self._winding_down or not (candidates := forks.allowance(lab)):
+                log.warning("%s: no fork was started, as the job is ending or has no candidates left", lab.job.name)
                 continue
             child = forks.start(conn, lab, plan, candidates)
             lab.candidates -= candidates

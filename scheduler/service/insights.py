@@ -1,13 +1,16 @@
 """What an experiment taught, in words that a proposer may read.
 
-They are built from the status and the held-in gain alone. `Candidate.reason` may hold held-out
-figures, so it is passed on only for an experiment that never ran on anything but held-in fixtures.
+They are built from the status and the held-in gain. A reason that holds a figure, as a broken guard's
+does, is passed on only for an experiment that never ran on anything but held-in fixtures.
 """
+
+import re
 
 from farm.views.text import figure
 from farm.words import Outcome, Status
 from scheduler.state import Candidate
 
+HELD_OUT_WORDS = re.compile(r"\d|generalise|held-out")
 DID_NOT_GENERALISE = "It did not generalise. Mend the cause itself, not the examples of it."
 
 
@@ -24,7 +27,7 @@ def draw_insight(candidate: Candidate, *, exposed: bool, crash: str) -> str:
         return f"It helps{on}{moved}, but too little alone. Take it further, or join it with another."
     if status not in (Status.DISCARD, Status.CRASH, Status.REFUSED):
         return ""
-    if exposed and not (gain and gain.high < 0):
+    if exposed and (status is Status.CRASH or HELD_OUT_WORDS.search(candidate.reason)):
         return DID_NOT_GENERALISE
     if status is Status.CRASH and candidate.evidence.failure == Outcome.TIMED_OUT:
         return "It ran out of time. Try a cheaper form of it."
@@ -34,4 +37,4 @@ def draw_insight(candidate: Candidate, *, exposed: bool, crash: str) -> str:
         return f"It made things worse{on}{moved}. The opposite change may help."
     if status is Status.REFUSED:
         return f"It never ran: {candidate.reason}"
-    return f"It was not kept{on}: {candidate.reason}"
+    return f"Not kept{on}{moved}. {candidate.reason}"

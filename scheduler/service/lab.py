@@ -7,6 +7,7 @@ from typing import Self
 
 from sqlalchemy import select
 
+from farm.lab import own_candidates
 from farm.messages import LabelOrder
 from farm.mirror import Mirror
 from farm.settings import settings
@@ -14,7 +15,7 @@ from farm.spec.job import EvaluateSpec, JobSpec
 from farm.store.database import Database
 from farm.store.jobs import FIXTURE, JOB, get_job, load_spec
 from farm.store.tables import Job
-from farm.words import JobState, Split
+from farm.words import Split
 from scheduler.search import Search
 from scheduler.service.briefs import Briefer, standing_of
 from scheduler.service.code import JobCode
@@ -60,7 +61,8 @@ class Lab:
             spec, memory, source_id = load_spec(job), Memory(**job.search), job.source_id or job.id
             listed = select(*FIXTURE.c["id", "split", "weight", "name"]).where(FIXTURE.c.job_id == source_id)
             fixtures = conn.execute(listed.order_by(FIXTURE.c.id)).all()
-            forks = conn.execute(select(*JOB.c["id", "state", "spec", "scores"]).where(JOB.c.parent_id == job.id)).all()
+            forks = set(conn.scalars(select(JOB.c.id).where(JOB.c.parent_id == job.id)))
+            stop = spec.stop.model_copy(update={"candidates": own_candidates(conn, job)})
             journal = Journal(job.id)
             candidates = journal.load(conn)
             traces = Traces({row.id for row in fixtures if row.split == Split.HELD_IN}, maximise=spec.evaluate.maximise)
@@ -72,11 +74,6 @@ class Lab:
 
         code = JobCode(Mirror(db, job, settings().home / "mirrors" / job.key), read_quotes)
         code.mirror.ensure(job.best_commit)
-        lent = sum(
-            fork.scores.get("proposals", 0) if JobState(fork.state).ended else fork.spec["stop"]["candidates"]
-            for fork in forks
-        )
-        stop = spec.stop.model_copy(update={"candidates": max(0, spec.stop.candidates - lent)})
         pending = [wish for wish in past.pending.values() if not isinstance(wish, LabelOrder)]
         # Sealed fixtures are run once, and that is the parent's to do.
         cases = [Case(row.id, Split(row.split), row.weight) for row in fixtures]
@@ -91,7 +88,7 @@ class Lab:
             seed=zlib.crc32(f"{job.key} {job.id}".encode()),
             saved=Saved(memory.search, candidates, past.finished, pending) if candidates else None,
         )
-        open_forks = {fork.id for fork in forks} - set(memory.returned)
+        open_forks = forks - set(memory.returned)
         search.held = bool(open_forks)
         for trial, causes in past.labels:
             search.relabel(trial, causes)

@@ -92,6 +92,7 @@ class Scheduler:
 
     def _save(self, steward: Steward, driver: Driver) -> None:
         with steward.guarded():
+            driver.conclude()
             with self._db.write() as conn:
                 cancelled = driver.save(conn)
                 tickets = work.unsent(conn, self._farm, self._workers)

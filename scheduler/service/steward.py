@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from farm.errors import FarmError
 from farm.git import GitError
+from farm.lab import REQUEST
 from farm.store import work
 from farm.store.database import UNAVAILABLE, Database
 from farm.store.jobs import JOB, family, get_job, load_spec, release_jobs, set_state, update_job
@@ -22,7 +23,7 @@ from farm.words import JobState
 from scheduler.service import notify
 from scheduler.service.background import in_background
 from scheduler.service.branching import LeaseLost, fence, reconcile
-from scheduler.service.driver import OPEN_REQUESTS, REQUEST, Driver
+from scheduler.service.driver import OPEN_REQUESTS, Driver
 from scheduler.service.fairness import Account, Fairness
 from scheduler.state import Ending
 
