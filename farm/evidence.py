@@ -39,6 +39,7 @@ class Evidence:
     margin: float | None = None  # for noise, allowed on held-out
     simplification: bool = False
     failure: str | None = None  # the Outcome that made it a crash
+    counts: bool = True  # toward a plateau: not so if another change overtook it
     plateau: bool = False  # its discard completed a plateau
     parts: list[int] = field(default_factory=list)  # the near misses that a combination joins
     landed_with: list[int] = field(default_factory=list)

@@ -53,6 +53,7 @@ def _no_loss(gain: Estimate, tolerance: float, bar: Bar, doubt: float) -> Answer
 
 
 def _generalises(gain: Estimate, bar: Bar) -> Answer:
-    if gain.value - 2 * gain.error > bar.rounding:
+    if gain.value - 2.3 * gain.error > bar.rounding:
         return Answer.YES
-    return Answer.NO if gain.final or gain.value + gain.error < 0.5 * bar.promised else Answer.OPEN
+    hopeless = gain.value <= gain.error and gain.value + gain.error < 0.5 * bar.promised
+    return Answer.NO if gain.final or hopeless else Answer.OPEN

@@ -7,12 +7,13 @@ from farm.words import Outcome, Purpose, Split, Status
 from scheduler.accept import Answer
 from scheduler.check import Check, Side, strata
 from scheduler.contest import Contest
-from scheduler.ledger import Ledger
+from scheduler.ledger import PANEL, Ledger
 from scheduler.memory import Memory
 from scheduler.prove import Proof
 from scheduler.screen import Screen
 from scheduler.state import Block, Candidate, Run
 
+DRAGGING_CHECK = 16  # runs
 FAILS = {Outcome.CRASHED: "crashes", Outcome.TIMED_OUT: "times out", Outcome.GATE_FAILED: "fails the gate"}
 
 
@@ -50,7 +51,7 @@ class Attempt:
             return self._block(Purpose.SCREEN, self.screen.contest, self.screen.next_fixture(spare=spare))
         if candidate.status is Status.PROVING:
             proof = self._proof()
-            if self.screen.cleared:
+            if self.screen.sightings.cleared:
                 # Its proof will most likely pass, so the check starts too: one run can show that it overfits.
                 check = self._check()
                 if block := self._check_block(check.outside, Purpose.HOLD_OUT, spare=False):
@@ -58,7 +59,7 @@ class Attempt:
                 if not (spare or check.generalises or check.outside is None or check.outside.answer is Answer.YES):
                     return None
             block = self._block(Purpose.PROVE, proof.contest, proof.next_fixture(candidate.stake, spare=spare))
-            if block or not (self.screen.cleared or (spare and proof.odds > 3)):
+            if block or not (self.screen.sightings.cleared or (spare and proof.odds > 3)):
                 return block
             return self._check_block(self._check().inside, Purpose.CHECK, spare=False)
         if candidate.status is Status.CHECKING:
@@ -80,6 +81,7 @@ class Attempt:
             self.screen.take(block.fixture, runs)
             return
         if block.purpose is Purpose.PROVE:
+            self.screen.sightings.take(runs)
             self._proof().pending -= 1
             self._proof().take(block.fixture, runs)
         else:
@@ -123,7 +125,7 @@ class Attempt:
                 gains = self.screen.gains()
                 top = max((gain for gain, _ in gains.values()), default=0)
                 candidate.targets = [f for f, (gain, _) in gains.items() if gain >= top / 2] or candidate.targets
-            self._memory.learn_from_screen(self.screen.gains(), cleared=self.screen.cleared)
+            self._memory.learn_from_screen(self.screen.gains(), cleared=self.screen.sightings.cleared)
             candidate.status = Status.PROVING
         elif answer is Answer.NO:
             self._memory.misses += 1
@@ -178,15 +180,27 @@ class Attempt:
         if inside.answer is Answer.NO:
             if check.parity:
                 return Verdict(Status.DISCARD, "It was not shown to hold the score.")
-            self._memory.side_effects += check.side_effect(1.0) < 0
             return Verdict(Status.DISCARD, "It helps where it was aimed, but shows no gain over all held-in fixtures.")
         if inside.answer is Answer.YES and (not outside or outside.answer is Answer.YES):
             self.candidate.status = Status.READY
         return None
 
     @property
+    def has_side_effects(self) -> bool:
+        check = self.check
+        return bool(check and check.inside.done and not check.looks_hidden and check.side_effect(2.2) < 0)
+
+    @property
+    def drags(self) -> bool:
+        """Whether its runs have stopped paying as well as a new proposal's would."""
+        if self.check and self.candidate.status is Status.CHECKING:
+            sides = (side for side in (self.check.inside, self.check.outside) if side and side.answer is Answer.OPEN)
+            return any(side.done > DRAGGING_CHECK for side in sides) and self.check.inside.contest.size <= PANEL
+        return bool(self.proof and self.candidate.stake and self.proof.drags(self.candidate.stake))
+
+    @property
     def left_its_cause(self) -> bool:
-        return self.screen.stayed > 0 and not self.screen.gone and not self._ledger.noise.flickers
+        return self.screen.sightings.remains
 
     def _block(self, purpose: Purpose, contest: Contest, fixture: int | None) -> Block | None:
         if fixture is None:
@@ -218,7 +232,7 @@ class Attempt:
         if self.proof is None:
             contest, gains = self._held_in(self.candidate.parent_commit, self.candidate.targets), self.screen.gains()
             hints = {fixture: gains.get(fixture) for fixture in self.candidate.targets}
-            self.proof = Proof(self._ledger, self._memory, contest, hints, likely=self.screen.cleared)
+            self.proof = Proof(self._ledger, self._memory, contest, hints, likely=self.screen.sightings.cleared)
         return self.proof
 
     def _check(self) -> Check:
@@ -229,7 +243,7 @@ class Attempt:
                 contest = self._held_in(memory.anchor if since_anchor else candidate.parent_commit, [])
             else:
                 contest = self._proof().contest
-            self.check = Check(self._ledger, memory, self._rules, candidate, contest, cleared=self.screen.cleared)
+            self.check = Check(self._ledger, memory, self._rules, candidate, contest, self.screen.sightings)
         if not self.check.parity and (candidate.evidence.simplification or self._proof().mends_failures):
             self.check.demand_parity()
         return self.check

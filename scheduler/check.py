@@ -8,6 +8,7 @@ from scheduler.accept import Answer, Bar, accept
 from scheduler.contest import Contest, Estimate
 from scheduler.ledger import PANEL, Ledger
 from scheduler.memory import Memory
+from scheduler.sightings import Sightings
 from scheduler.state import Candidate, Run
 
 NOISE_MARGIN = 0.6  # of one run's standard deviation ...
@@ -68,20 +69,12 @@ class Side:
 
 class Check:
     def __init__(
-        self,
-        ledger: Ledger,
-        memory: Memory,
-        rules: AcceptSpec,
-        candidate: Candidate,
-        held_in: Contest,
-        *,
-        cleared: bool,
+        self, ledger: Ledger, memory: Memory, rules: AcceptSpec, candidate: Candidate, held_in: Contest, seen: Sightings
     ) -> None:
-        """`cleared` says that the change made its cause go away on held-in."""
         self._ledger, self._memory, self._rules, self._candidate = ledger, memory, rules, candidate
         self.parity = False
         self.margin = 0.0
-        self._cleared, self._gone, self._stayed = cleared, 0, 0
+        self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness)
         self.inside = Side(held_in, 8 if held_in.size > PANEL else min(2, held_in.size - 1))
         self.outside: Side | None = None
         self._showing: list[int] = []
@@ -103,19 +96,16 @@ class Check:
         assert self.outside
         self.outside.contest.take(fixture, runs)
         if fixture in self._showing:
-            for run in runs:
-                if run.commit == self.outside.contest.commit and run.score is not None:
-                    self._stayed += self._candidate.weakness in run.causes
-                    self._gone += self._candidate.weakness not in run.causes
+            self._seen_out.take(runs)
 
     @property
     def looks_hidden(self) -> bool:
         """A weakness that goes away on held-in alone was hidden, and not mended."""
-        return self._cleared and self._stayed > 0 and not self._gone
+        return self._seen_in.cleared and self._seen_out.remains
 
     @property
     def generalises(self) -> bool:
-        return self._gone > 0 or not self._showing
+        return self._seen_out.cleared or not self._showing
 
     def side_effect(self, standard_errors: float) -> float:
         """The gain where the change did not aim, on both splits, if it stands out so far from the noise; else 0."""
@@ -131,8 +121,10 @@ class Check:
     def part(self) -> tuple[float, float]:
         """What the change should add to a stack, and its variance. A few runs elsewhere would mostly add noise."""
         if self._candidate.weakness is not None and not self.side_effect(1.5):
-            return self.inside.contest.parts()[0]
-        return self.inside.estimate.value, self.inside.estimate.error**2
+            gain, variance = self.inside.contest.parts()[0]
+        else:
+            gain, variance = self.inside.estimate.value, self.inside.estimate.error**2
+        return gain - 0.5 * sqrt(variance), variance  # runs that stop on a pass flatter it
 
     def weigh(self, *, proven: bool) -> None:
         ledger, noise, parent = self._ledger, self._ledger.noise, self.inside.contest.reference
@@ -141,20 +133,23 @@ class Check:
         promised = 0.0 if self.parity else max(self.inside.contest.parts()[0][0], 0.0)
         if not proven and not self.inside.contest.done:
             promised = self.inside.contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN)
-        suspect = self.side_effect(0.8) < 0
+        suspect = self._memory.side_effects > 0 or self.side_effect(0.6) < 0
         self.margin = self._margin(max(promised, held_in.value))
         bar = Bar(
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
-            doubt=self._memory.doubt(0.05 if suspect or self.inside.contest.size > PANEL else 0.2),
+            doubt=self._memory.doubt(0.04 if suspect or self.inside.contest.size > PANEL else 0.2),
             promised=promised,
             parity=self.parity,
             must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not noise.exact),
             rounding=rounding(ledger),
         )
         inside, outside = accept(held_in, held_out, bar)
-        careful = noise.exact and bool(suspect or self._memory.side_effects or bar.min_delta or self.parity)
+        unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.stayed)
+        if outside is Answer.YES and unseen and held_out and not held_out.final:
+            outside = Answer.OPEN
+        careful = noise.exact and bool(suspect or bar.min_delta or self.parity)
         if proven:
             self.inside.settle(inside, whole=careful and self.inside.contest.size <= PANEL)
         if self.outside:
@@ -166,6 +161,6 @@ class Check:
             return NOISE_MARGIN * sigma
         if self.outside and self.outside.contest.size > MOST_RUNS:
             return GAIN_MARGIN * gain  # the sample is a noise of its own
-        if self._cleared and self._gone and not self._stayed:
-            return min(sigma, gain)
+        if self._seen_in.cleared and self._seen_out.cleared:
+            return sigma  # the cause itself shows that the change carries over
         return min(NOISE_MARGIN * sigma, GAIN_MARGIN * gain)

@@ -20,6 +20,7 @@ from scheduler.stop import (
 from scheduler.survey import Survey
 
 RUNS_PER_SCREEN = 4
+PLENTY = 60  # of candidates
 USUAL_WIDTH = {Status.SCREENING: 1, Status.PROVING: 5, Status.CHECKING: 5}
 
 
@@ -82,45 +83,38 @@ class Dispatcher:
         ):
             return block
         queue.start(idle=False, passed=self._passed)
-        if block := (queue.landing and queue.landing.next_block()) or self._for_attempts(spare=False):
+        if block := (queue.landing and queue.landing.next_block()) or self._for_attempts(brisk=True):
             return block
-        if aim := self._propose(slots, held=held, racing=False):
-            return aim
+        if order := self._propose(slots, held=held, racing=False) or self._for_attempts():
+            return order
         if queue.start(idle=True) and queue.landing:
             return queue.landing.next_block()
         if order := self._for_attempts(spare=True) or self._propose(slots, held=held, racing=True):
             return order
         return survey.next_sealed() if self.ending(held=held) else None
 
-    def _for_attempts(self, *, spare: bool) -> Block | None:
+    def _for_attempts(self, *, spare: bool = False, brisk: bool = False) -> Block | None:
         attempts = self._roster.attempts.values()
         if not attempts or not self._survey.knows_noise or (spare and self._tight()):
             return None
         for status in (Status.CHECKING, Status.PROVING, Status.SCREENING):
             for attempt in attempts:
-                if attempt.candidate.status is not status:
+                if attempt.candidate.status is not status or (brisk and attempt.drags):
                     continue
-                started = status is Status.CHECKING or attempt.candidate.stake or self._may_start(attempt, spare)
+                started = status is Status.CHECKING or attempt.candidate.stake or self._may_start(attempt)
                 if started and (block := attempt.next_block(spare=spare)):
                     return block
         return None
 
-    def _may_start(self, attempt: Attempt, spare: bool) -> bool:
-        """A candidate stands by while a rival on its weakness is further on; spare slots hedge with one more."""
+    def _may_start(self, attempt: Attempt) -> bool:
+        """A candidate stands by while a rival on its weakness is further on."""
         roster, candidate = self._roster, attempt.candidate
-        others = [other.candidate for other in roster.attempts.values() if other is not attempt]
-        ahead = [
-            other
-            for other in others
-            if other.weakness == candidate.weakness
-            and (other.stake or other.status not in (Status.SCREENING, Status.PROVING))
-            and roster.planner.claims(roster.attempts[other.number])
-        ]
-        if len(ahead) > (spare and all(other.status is Status.PROVING for other in ahead)):
-            return False
-        if candidate.status is Status.PROVING:
-            roster.stake(candidate)
-        return True
+        for rival in roster.attempts.values():
+            other = rival.candidate
+            started = other.stake or other.status not in (Status.SCREENING, Status.PROVING)
+            if started and other.weakness == candidate.weakness and roster.planner.claims(rival):
+                return False
+        return candidate.status is Status.SCREENING or roster.stake(candidate)
 
     def _propose(self, slots: int, *, held: bool, racing: bool) -> Aim | None:
         roster, planner = self._roster, self._roster.planner
@@ -143,6 +137,8 @@ class Dispatcher:
             if choice is None or (choice[1] and not racing and planner.is_narrow(choice[0] and choice[0].cause)):
                 return None
             weakness = choice[0]
+        many_left = self._rules.candidates - roster.proposals > PLENTY and self._rules.plateau > PLENTY
+        self._memory.proposals_are_cheap = many_left and self.purse.cost(1, 0) <= self.purse.cost(0, 3)
         candidate = roster.open(Origin.PROPOSAL)
         aim = planner.aim(candidate, weakness, redo, plateaued=self.streaks.plateaus > 0)
         planner.note_start(candidate)

@@ -25,7 +25,7 @@ class Memory:
     stakes_lost: float = 0
     losses: int = 0  # proofs that failed since one last passed
     credits: int = 0  # keeps, and candidates ready to land
-    side_effects: int = 0  # real effects that were cancelled out elsewhere, less those of late that were not
+    side_effects: int = 0  # changes that clearly lost on fixtures that they did not aim at
 
     effect_total: float = 0  # of changes that worked, on the fixtures where they did
     effect_count: int = 0
@@ -36,6 +36,7 @@ class Memory:
     misses: int = 0  # candidates that showed nothing since one last did
     proven: int = 0
     stale: int = 0  # candidates overtaken by another's landing, for a weakness that was not their own
+    proposals_are_cheap: bool = False  # many are left, and one costs no more than a few runs
 
     stop_state: str = ""
     stop_reason: str = ""
@@ -83,7 +84,7 @@ class Memory:
 
     def doubt(self, level: float) -> float:
         """The standard errors by which a net gain must show. It rises as side effects come to light."""
-        return NormalDist().inv_cdf(1 - level / (1 + self.side_effects) ** 1.5)
+        return NormalDist().inv_cdf(1 - level / (1 + self.side_effects / (1 + self.credits / 4)) ** 2)
 
     def expected_effect(self, sigma: float) -> float:
         """The gain on one fixture to look for. While nothing is found, smaller ones become worth the runs."""

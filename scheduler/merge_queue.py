@@ -1,5 +1,7 @@
 """Stacks ready candidates on the best, and acts on how their landing ends."""
 
+from math import sqrt
+
 from farm.words import Status
 from scheduler.attempt import Attempt, Verdict, fails_more
 from scheduler.land import Landing, Result, runs_to_land
@@ -7,13 +9,19 @@ from scheduler.roster import Roster
 from scheduler.state import Keep
 
 TALLEST_STACK = 12
-PATIENCE = 3  # a ready candidate waits for company while this many landings' worth of other runs go by
+PATIENCE = 4  # a ready candidate waits for company while this many landings' worth of other runs go by
 
 REASONS = {
     Result.FALLS_SHORT: Verdict(Status.DISCARD, "Measured afresh on the best, it did not hold its gain."),
     Result.LOSES_HELD_OUT: Verdict(Status.DISCARD, "Measured afresh on the best, it did not generalise."),
     Result.TOO_SMALL: Verdict(Status.INTERESTING, "Measured afresh on the best, its gain is under min_delta."),
 }
+
+
+def _nearly_ready(attempt: Attempt) -> bool:
+    candidate = attempt.candidate
+    close = candidate.status is Status.CHECKING or bool(attempt.proof and attempt.proof.odds * candidate.stake > 0.08)
+    return close and bool(attempt.pending) and not attempt.drags
 
 
 class MergeQueue:
@@ -34,8 +42,14 @@ class MergeQueue:
         if self.landing or not ready:
             return False
         memory = self._memory
-        patience = 0 if memory.stale > memory.proven / 2 else PATIENCE * runs_to_land(self._ledger)
-        if not (idle or memory.suspects or self._waited >= patience):
+        cost = runs_to_land(self._ledger)
+        # Waiting spreads a landing's cost over more keeps and delays them; the square root balances the two.
+        patience = max(PATIENCE * cost, sqrt(2 * cost * self._ledger.noise.runs))
+        if memory.stale > memory.proven / 2:
+            patience = 0
+        elif idle:
+            patience = cost if any(map(_nearly_ready, self._roster.attempts.values())) else 0
+        if not memory.suspects and self._waited < patience:
             return False
         while memory.suspects:
             half = memory.suspects.pop(0)
@@ -103,7 +117,6 @@ class MergeQueue:
         self._close(landing)
         memory.lineage.append(landing.tip)
         memory.best_number = numbers[-1]
-        memory.side_effects = max(0, memory.side_effects - len(numbers) // 3)
         if not landing.members[0].candidate.evidence.simplification:
             memory.anchor = landing.tip
         roster.planner.mine_again()

@@ -41,7 +41,7 @@ class Planner:
         if candidate.status is Status.KEEP:
             self._failures[candidate.weakness] = 0
         else:
-            self._failures[candidate.weakness] += candidate.counts
+            self._failures[candidate.weakness] += candidate.evidence.counts
 
     def is_narrow(self, weakness: str | None) -> bool:
         """Whether one good change is likely to use the weakness up."""

@@ -60,6 +60,9 @@ class Proof:
         growth = min(1.1 if self._ranked else 0.62, 0.02 + size * size / 5)
         return max(1, ceil((-log(stake) - self._odds.log) / growth))
 
+    def drags(self, stake: float) -> bool:
+        return self.pairs > 3 and self.effect < 0.6 * self._effect and self.pairs_to_go(stake) > 10
+
     def next_fixture(self, stake: float, *, spare: bool) -> int | None:
         if (again := self.contest.rerun()) is not None:
             return again

@@ -90,9 +90,10 @@ class Roster:
     def decide(self, candidate: Candidate, verdict: Verdict, *, counts: bool = True) -> None:
         if attempt := self.attempts.pop(candidate.number, None):
             attempt.record_evidence()
+            self.memory.side_effects += attempt.has_side_effects
             self._retire(attempt, kept=verdict.status is Status.KEEP)
-        candidate.status, candidate.reason, candidate.counts = verdict.status, verdict.reason, counts
-        candidate.evidence.failure = verdict.failure
+        candidate.status, candidate.reason = verdict.status, verdict.reason
+        candidate.evidence.failure, candidate.evidence.counts = verdict.failure, counts
         candidate.targets = []
         del self.undecided[candidate.number]
         self._tally(candidate)

@@ -6,10 +6,13 @@ from scheduler.accept import Answer
 from scheduler.contest import Contest
 from scheduler.ledger import Ledger
 from scheduler.memory import Memory
+from scheduler.sightings import Sightings
 from scheduler.state import Run
 
-PASS_AT, FAIL_AT = 2.0, -2.0  # log odds that the change works
+PASS_AT = 2.0  # log odds that the change works
+FAIL_AT, FAIL_EARLY_AT = -2.3, -0.7  # the second where another proposal is cheaper than more runs
 MOST_RUNS = 10
+LEFT_BY_A_GOOD_CHANGE = 0.2  # of a cause's sightings, where causes come and go
 MOST_ODDS = 3.5  # that one fixture can give, as its run may be an outlier
 
 
@@ -19,45 +22,32 @@ class Screen:
     ) -> None:
         self.contest = Contest(ledger, commit, parent, [targets], 0, selected=True)
         self.targets, self.cause = targets, cause
-        self.gone = self.stayed = 0
-        self.odds = 0.0
+        self.sightings = Sightings(ledger, commit, cause)
         self._ledger, self._memory = ledger, memory
-
-    @property
-    def cleared(self) -> bool:
-        """Whether the cause went away, in a job where causes don't do so by themselves."""
-        return self.gone > 0 and self._cause_tells
-
-    @property
-    def _cause_tells(self) -> bool:
-        return bool(self.cause) and self.cause not in self._ledger.labelled and not self._ledger.noise.flickers
 
     def next_fixture(self, *, spare: bool) -> int | None:
         contest = self.contest
         if (again := contest.rerun()) is not None:
             return again
-        width = (1 if self.cause else 2) + (2 if spare and not self.cause else 0)
+        width = 3 if spare and not self.cause else 1
         if contest.asked - contest.done >= width or contest.asked >= self._cap():
             return None
         return self.targets[contest.asked % len(self.targets)]
 
     def take(self, fixture: int, runs: list[Run]) -> None:
         self.contest.take(fixture, runs)
-        for run in runs:
-            if self.cause and run.commit == self.contest.commit and run.score is not None:
-                self.stayed += self.cause in run.causes
-                self.gone += self.cause not in run.causes
+        self.sightings.take(runs)
 
     def answer(self) -> Answer:
         contest = self.contest
-        self.odds = self._odds_from_scores() + self._odds_from_cause()
+        odds = self._odds_from_scores() + self._odds_from_cause()
         if contest.in_doubt():
             return Answer.OPEN
-        if self.odds >= PASS_AT:
+        if odds >= PASS_AT or (self.sightings.cleared and odds > 0):
             return Answer.YES
         if contest.done >= self._cap():
-            return Answer.YES if self.odds > PASS_AT / 4 else Answer.NO
-        return Answer.NO if self.odds <= FAIL_AT else Answer.OPEN
+            return Answer.YES if odds > PASS_AT / 4 else Answer.NO
+        return Answer.NO if odds <= (FAIL_EARLY_AT if self._memory.proposals_are_cheap else FAIL_AT) else Answer.OPEN
 
     def gains(self) -> dict[int, tuple[float, float]]:
         return {f: seen for f in self.contest.rows if (seen := self.contest.difference(f))}
@@ -88,12 +78,15 @@ class Screen:
         return odds if sigma == 0 else min(odds, MOST_ODDS * contest.done)
 
     def _odds_from_cause(self) -> float:
-        noise, memory = self._ledger.noise, self._memory
-        if not self.cause or self.cause in self._ledger.labelled or noise.exact:
+        noise, memory, seen = self._ledger.noise, self._memory, self.sightings
+        if not seen.readable or noise.exact:
             return 0.0
         if noise.flickers:
-            return self.gone * log(0.95 / max(noise.flicker, 0.1)) + self.stayed * log(0.05 / (1.01 - noise.flicker))
-        if self.gone:
+            shows = 1 - noise.flicker
+            return seen.gone * log((1 - LEFT_BY_A_GOOD_CHANGE * shows) / noise.flicker) + seen.stayed * log(
+                LEFT_BY_A_GOOD_CHANGE
+            )
+        if seen.gone:
             return min(log(1 / noise.flicker), MOST_ODDS)
         # A cause that stays counts against a change only as far as this job's winners have cleared theirs.
-        return -min(2.0, max(0.0, log((1 + memory.cleared) / (1 + 4 * memory.uncleared)))) if self.stayed else 0.0
+        return -min(2.0, max(0.0, log((1 + memory.cleared) / (1 + 4 * memory.uncleared)))) if seen.stayed else 0.0

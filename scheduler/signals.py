@@ -24,7 +24,7 @@ class Signal:
 
 
 def convergence_signals(candidates: dict[int, Candidate], files_of: Callable[[int], list[str]]) -> list[Signal]:
-    latest = [c for c in islice(reversed(candidates.values()), LOOKED_AT) if c.status in JUDGED and c.counts]
+    latest = [c for c in islice(reversed(candidates.values()), LOOKED_AT) if c.status in JUDGED and c.evidence.counts]
     kept = [candidate.status is Status.KEEP for candidate in latest]
     found = []
     if (discards := len(list(takewhile(lambda keep: not keep, kept)))) >= 5:

@@ -93,7 +93,6 @@ class Candidate:
     simpler: bool = False
     quotes_fixture: bool = False
     landed_at: int = 0  # its landing's place in the lineage of bests
-    counts: bool = True  # toward a plateau: not so if another change overtook it
     round: int = 0  # rises each time that it must earn its place again
     targets: list[int] = field(default_factory=list)
     stake: float = 0  # of the error budget, while its proof runs

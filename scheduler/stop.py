@@ -24,7 +24,7 @@ class Streaks:
             self._next += 1
             if candidate.status is Status.KEEP:
                 self.streak = self.plateaus = self.refusals = 0
-            elif candidate.counts and candidate.origin is Origin.PROPOSAL:
+            elif candidate.evidence.counts and candidate.origin is Origin.PROPOSAL:
                 refused = candidate.status is Status.REFUSED
                 self.refusals = self.refusals + 1 if refused else 0
                 self.last_refusal = candidate.reason if refused else self.last_refusal

@@ -1,0 +1,37 @@
+"""Whether a cause still shows in a candidate's runs, on fixtures where the parent showed it."""
+
+from scheduler.ledger import Ledger
+from scheduler.state import Run
+
+BY_CHANCE = 0.15
+
+
+class Sightings:
+    def __init__(self, ledger: Ledger, commit: str, cause: str | None) -> None:
+        self._ledger, self._commit, self._cause = ledger, commit, cause
+        self.gone = self.stayed = 0
+
+    @property
+    def readable(self) -> bool:
+        """A cause that a model named is never on a candidate's runs."""
+        return self._cause is not None and self._cause not in self._ledger.labelled
+
+    @property
+    def cleared(self) -> bool:
+        """It has been gone for more runs than chance explains."""
+        noise = self._ledger.noise
+        if not noise.flickers:
+            return self.readable and self.gone > self.stayed
+        return self.readable and not self.stayed and noise.flicker**self.gone < BY_CHANCE
+
+    @property
+    def remains(self) -> bool:
+        """It shows about as often as it did."""
+        usual = 1 - self._ledger.noise.flicker
+        return self.readable and self.stayed > 0.6 * usual * (self.stayed + self.gone)
+
+    def take(self, runs: list[Run]) -> None:
+        for run in runs:
+            if run.commit == self._commit and run.score is not None:
+                self.stayed += self._cause in run.causes
+                self.gone += self._cause not in run.causes
