@@ -39,9 +39,7 @@ def main() -> None:
         for number in range(options.jobs):
             submit(farm.db, make_job(farm.home("repos"), f"job{number}", candidates=10_000, pause="0", fixes=20))
         for number in range(options.workers):
-            farm.add(
-                f"worker{number}", sys.executable, "-m", "benchmarks.cluster.hollow_worker", worker_options
-            ).start()
+            farm.add(f"worker{number}", *hollow_worker).start()
         scheduler = farm.add("scheduler", FARM, "scheduler").start()
         farm.sleep(options.seconds / 3)
 
