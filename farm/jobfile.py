@@ -1,6 +1,7 @@
 """Reads a job file, and refuses a bad one with the key and the mend."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -88,7 +89,7 @@ def _find_repo(repo: str, job_file: Path) -> str:
     if is_url(repo):
         return repo
     here = job_file.resolve().parent
-    named = Path(repo).expanduser()
+    named = Path(os.path.expanduser(repo))  # noqa: PTH111 - Path raises on an unknown user
     # Like every path it counts from the root of the repo that holds the job file, where there is one.
     holder = None if named.is_absolute() else repo_root(here)
     if holder and named == Path():

@@ -84,6 +84,8 @@ def submit(
             return _begin(db, source, place, old, restart=restart)
     except FarmError as error:
         raise FarmError(f"{path}: {error}") from None
+    except OSError as error:
+        raise FarmError(f"{path}: {error.filename or 'a file'}: {error.strerror}.") from error
 
 
 def _read(file: Path, spec: JobSpec, base: str, scratch: Path, say: Callable[[str], None]) -> Source:

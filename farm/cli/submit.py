@@ -24,7 +24,7 @@ from farm.words import JobState
 def submit(
     files: Annotated[list[Path], typer.Argument(metavar="JOB.toml...", help="The job files.")],
     wait: Annotated[bool, typer.Option("--wait", help="Show progress until the jobs end, then pull them.")] = False,
-    priority: Annotated[int, typer.Option(min=-100, max=100, help="Higher gets more of the slots.")] = 0,
+    priority: Annotated[int, typer.Option(min=-10, max=10, help="Each step doubles the share of the slots.")] = 0,
     restart: Annotated[
         bool, typer.Option("--restart", help="Begin anew, keeping the old job and branch under another name.")
     ] = False,

@@ -1,5 +1,6 @@
 """The user's repo: where it is read from, its base commit, and work that the base does not hold."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def check_uncommitted(
     named = evaluator_paths(spec)
     if files is not None and not (spec.evaluate.setup or spec.evaluate.build):
         for path, role in named:
-            if role == "program" and path not in files and not matches(INSTALLED, path) and (root / path).is_file():
+            on_disk = os.path.isfile(root / path)  # noqa: PTH113 - Path raises on a word too long for a file's name
+            if role == "program" and on_disk and path not in files and not matches(INSTALLED, path):
                 states.setdefault(path, "not in the base commit")
     inside = tuple(f"{name.path}/" for name in named)
     needed = {path for path in states if matches(spec.edit, path) or f"{path}/".startswith(inside)}

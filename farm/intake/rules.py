@@ -19,7 +19,8 @@ def problems(spec: JobSpec) -> Iterator[str]:
     if re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]{20,}@", spec.repo):
         yield "repo: the URL holds a password or token, which would be stored; use a git credential helper or ssh."
     commands = (spec.evaluate.setup, spec.evaluate.build, spec.evaluate.run, spec.evaluate.verify, spec.propose.command)
-    if any("\0" in (text or "") for text in (*commands, spec.repo, spec.base, spec.steering)):
+    paths = (spec.repo, spec.base, spec.steering, *spec.fixtures.model_dump().values())
+    if any("\0" in text for text in (*commands, *paths) if isinstance(text, str)):
         yield "A command or path holds a zero character (\\u0000); put text with a backslash in single quotes."
     if spec.notify.webhook and urlsplit(spec.notify.webhook).scheme not in ("http", "https"):
         yield "notify.webhook: should start with https:// or http://."

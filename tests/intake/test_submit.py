@@ -127,6 +127,8 @@ def test_one_name_in_two_repos_is_two_jobs(make_repo, hand_in):
     ("job", "message"),
     [
         ({"top": 'base = "nowhere"'}, 'no commit, branch or tag "nowhere"'),
+        ({"top": f'[fixtures]\nheld_in = "{"x" * 300}"'}, "File name too long"),
+        ({"top": 'repo = "~no-such-user/x"'}, "does not exist"),
         ({"top": 'steering = "none.md"'}, "steering: there is no file"),
         ({"more": '[evaluate.gate]\ntemplate = "none.md"'}, "evaluate.gate.template: the base commit has no"),
     ],
@@ -140,3 +142,7 @@ def test_a_branch_in_the_way_is_found_before_anything_runs(repo, hand_in):
     run_git(repo, "branch", "farm")
     with pytest.raises(FarmError, match="The branch farm keeps git from making farm/job/best"):
         hand_in(repo)
+
+
+def test_a_long_inline_program_is_no_path(make_repo, hand_in):
+    assert hand_in(make_repo(files(run=f"python -c '{'x' * 300}'"))).protected == ["/job.toml"]
