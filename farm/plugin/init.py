@@ -6,16 +6,17 @@ from os.path import relpath
 from pathlib import Path
 
 from farm.errors import FarmError
+from farm.interview.attempt import try_job
 from farm.plugin.arckit.commands import is_arckit
 from farm.plugin.arckit.fixtures import write_fixtures
-from farm.plugin.budget import ASSUMED_TRIAL_USD, budget_usd, measure_trial
+from farm.plugin.budget import ASSUMED_TRIAL_USD, budget_usd
 from farm.plugin.jobs import job_for, job_text
 from farm.plugin.layout import MANIFEST, Plugin, find_plugins
 from farm.plugin.plans import Plan, Skip, plan_group
 from farm.plugin.targets import parse_targets
 from farm.spec.job import FixturesSpec, JobSpec
 from farm.spec.models import DEFAULT_MODEL
-from farm.views.text import count, dollars
+from farm.views.text import count, dollars, figure, one_line
 from farm.words import Split
 
 Say = Callable[[str], None]
@@ -95,12 +96,12 @@ def _trial_cost(jobs: dict[Path, JobSpec], sandbox: str, say: Say) -> float:
     path = min(jobs, key=lambda path: jobs[path].sandbox.network)
     path.write_text(job_text(jobs[path]), encoding="utf-8")
     say(f"Running one trial of {jobs[path].name} to learn its cost (--trial-usd skips this).")
-    try:
-        usd = measure_trial(path, sandbox)
-    except FarmError as error:
-        say(f"No trial could be measured, so {dollars(ASSUMED_TRIAL_USD)} is assumed. {error}")
-        return ASSUMED_TRIAL_USD
-    say(f"The trial cost {dollars(usd)}.")
+    trial = try_job(path, sandbox)
+    if trial.score is not None:
+        say(f"The trial scored {figure(trial.score)} and cost {dollars(trial.cost_usd)}.")
+        return trial.cost_usd
+    usd = max(trial.cost_usd, ASSUMED_TRIAL_USD)  # one that stops early costs less than a whole one
+    say(f"The trial gave no score, so each is taken to cost {dollars(usd)}. {one_line(trial.problem)}")
     return usd
 
 

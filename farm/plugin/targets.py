@@ -12,7 +12,7 @@ MODES = {
     "hook": ("hook", "full"),
 }
 EVERY = "all"
-USAGE = "Write, for example: command requirements adr, command requirements mode:full, agent research, hook graph-inject, or all."
+USAGE = "Write, for example: command requirements adr, command risk mode:full, agent research, hook graph-inject, all."
 
 
 @dataclass(slots=True)

@@ -12,10 +12,14 @@ from workers.scene import TrialScene
 WEB_TOOLS = ("WebFetch", "WebSearch")
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 MISSING = (
-    "The plugin runner needs the `claude` CLI, and {where}. Install it (npm install -g @anthropic-ai/claude-code) where "
-    "the worker runs; or, for Docker, have `setup` install it and name it in evaluate.plugin.cli. See docs/plugins.md."
+    "The plugin runner needs the `claude` CLI, and {where}. Install it (npm install -g @anthropic-ai/claude-code) "
+    "where the worker runs; or, for Docker, have `setup` install it and name it in evaluate.plugin.cli."
 )
-ENVIRONMENT = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+ENVIRONMENT = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",  # a subscription's connectors lead to the user's own mail and files
+}
 
 
 def find_program(scene: TrialScene, settings: PluginSpec) -> tuple[str, list[Mount]]:

@@ -42,7 +42,8 @@ class Project:
             if match[1] not in self.variables:
                 raise FarmError(
                     f"[evaluate.plugin] uses {match[0]}, which a fixture does not give "
-                    f"(it gives: {', '.join(self.variables) or 'nothing'}). Add it to its {VARIABLES_FILE}, or as a column."
+                    f"(it gives: {', '.join(self.variables) or 'nothing'}). "
+                    f"Add it to its {VARIABLES_FILE}, or as a column."
                 )
             return self.variables[match[1]]
 
