@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from farm.model.bill import Request
@@ -27,14 +28,23 @@ class Warming:
 
     def wait_turn(self, request: Request) -> threading.Event:
         """The caller must set the event when its reply begins, or fails."""
-        prefix = json.dumps([request["model"], request.get("tools"), request.get("system")])
-        if len(prefix) < SHORTEST_CACHED or '"cache_control"' not in prefix:
-            return threading.Event()
-        mine, now = threading.Event(), time.monotonic()
+        mine, now, keys = threading.Event(), time.monotonic(), list(_cached_prefixes(request))
         with self._lock:
             self._prefixes = {key: entry for key, entry in self._prefixes.items() if entry[0] > now}
-            _, warm = self._prefixes.get(hash(prefix), (now, mine))
-            self._prefixes[hash(prefix)] = (now + WARM_SECONDS, warm)
-        if warm is not mine:
-            warm.wait(LONGEST_WAIT)
-        return warm
+            writers = [self._prefixes.get(key, (now, mine))[1] for key in keys]
+            self._prefixes |= {key: (now + WARM_SECONDS, writer) for key, writer in zip(keys, writers, strict=True)}
+        for writer in writers:
+            if writer is not mine:
+                writer.wait(now + LONGEST_WAIT - time.monotonic())
+        return mine
+
+
+def _cached_prefixes(request: Request) -> Iterator[int]:
+    """A key for each breakpoint up to the end of the first message. Later turns belong to one conversation."""
+    first = request["messages"][0].get("content") if request["messages"] else None
+    parts = [part for part in (request.get("tools"), request.get("system"), first) if part]
+    prefix = request["model"]
+    for block in (block for part in parts for block in (part if isinstance(part, list) else [part])):
+        prefix += json.dumps(block)
+        if isinstance(block, dict) and block.get("cache_control") and len(prefix) >= SHORTEST_CACHED:
+            yield hash(prefix)

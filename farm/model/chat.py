@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from farm.errors import FarmError, Outage
+from farm.errors import FarmError
 from farm.model.bill import Request
 from farm.model.cache import text_block
 from farm.model.caller import Caller
@@ -23,7 +23,7 @@ TRIES_FOR_A_WHOLE_STREAM = 3
 MOST_BRACES = 200  # places in a reply at which JSON is looked for
 WHOLE = ("end_turn", "tool_use", "stop_sequence")
 UNFINISHED = {
-    None: "the reply broke off before its end",
+    None: "the reply was garbled, or broke off before its end",
     "max_tokens": "the reply was cut off at max_tokens",
     "refusal": "the model refused",
     "model_context_window_exceeded": "the conversation outgrew the model's context",
@@ -145,12 +145,13 @@ def _stream(caller: Caller, request: Request) -> Reply:
                 begun = True
                 if event.type in ("message_start", "content_block_delta", "message_delta"):
                     see(event.to_dict(warnings=False))
-        except (ValueError, RuntimeError, IndexError) as error:  # how the SDK reports garbled events
-            raise Outage(f"The model service sent a garbled stream: {str(error)[:200]}") from None
+        except (ValueError, RuntimeError, IndexError):  # how the SDK reports garbled events or tool input
+            return Reply(None)
         if not begun:
             return Reply(None)
         message = stream.current_message_snapshot
-    content = [block.to_dict(exclude_none=True, warnings=False) for block in message.content]
+    blocks = [block.to_dict(exclude_none=True, warnings=False) for block in message.content]
+    content = json.loads(json.dumps(blocks, ensure_ascii=False).encode(errors="replace"))  # no half characters
     usage = message.usage.to_dict(exclude_none=True, warnings=False) if message.usage else {}
     # The API refuses a blank text block when it is passed back.
     kept = [block for block in content if block["type"] != "text" or str(block["text"]).strip()]

@@ -4,8 +4,11 @@ import json
 import pytest
 
 from farm.errors import FarmError, Outage
+from farm.spec.plugin import PluginSpec
 from tests.scripted_model import Reply, call, verdict
+from workers.judge import judge
 from workers.judge.work import MOST_CHARACTERS, work_in
+from workers.scene import RunResult, TrialScene
 
 FILES = {
     "in/a.txt": "A bakery.",
@@ -47,6 +50,16 @@ def test_is_blind_and_reads_references_from_the_base(slot, model):
     assert model.requests[-1].body == model.requests[-2].body and "A form." in model.requests[-1].system
 
 
+def test_sees_no_file_that_was_kept_from_the_runner(slot, model, tmp_path):
+    job = slot(JUDGED, {"in/a/brief.md": "A bakery.", "in/a/plan.md": "An older plan."})
+    context, fixture = job.context(), job.bench.fixture(job.job, job.fixtures()[0].id)
+    evaluate = context.spec.evaluate.model_copy(update={"plugin": PluginSpec.model_construct(omit=["plan.md"])})
+    context.spec = context.spec.model_copy(update={"evaluate": evaluate})
+    model.script = lambda request: verdict(request, 8)
+    judge(TrialScene(context, None, fixture, tmp_path, tmp_path / "output", 1, 60), RunResult(stdout="A plan."))
+    assert "A bakery." in model.requests[0].text and "older" not in model.requests[0].text
+
+
 def test_a_missing_reference_is_named(slot, model):
     with pytest.raises(FarmError, match=r"lost\.md"):
         slot(JUDGED + 'references = ["lost.md"]', FILES).trial()
@@ -58,6 +71,7 @@ def test_takes_the_median_of_a_panel_and_caches_the_rubric(slot, model):
     assert job.trial(0).score == job.trial(1).score == 8.5
     reads = sorted(request.usage["cache_read_input_tokens"] for request in model.requests)
     assert len(reads) == 6 and reads[0] == 0 and reads[1] > 1500
+    assert sum(request.usage["cache_creation_input_tokens"] > 0 for request in model.requests) == 2
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,11 @@ def test_gives_up_on_a_model_that_only_reads(slot, model):
     assert len(model.requests) == 4 and "next reply is the last" in model.requests[-1].last
 
 
+def test_broken_unicode_in_a_reply_is_no_fault_of_the_farm(slot, model):
+    job, model.script = slot(), [[text("Half \ud83d"), edit()], call("finish", description="Half \ud83d")]
+    assert "garbled" in job.propose().refusal
+
+
 def test_gives_up_early_on_a_model_that_repeats_itself(slot, model):
     model.script = lambda _: call("read", path="prompt.md")
     assert "tools = false" in slot().propose().refusal and len(model.requests) == 4
@@ -160,6 +165,15 @@ def test_retries_every_kind_of_outage(slot, model):
     broken = [Fault(429, 0.01), Fault(529), Fault(0), Reply(good, overload_after=4), Reply(good, None)]
     job, model.script = slot(), [*broken, good]
     assert job.propose().commit and len(model.requests) == 6
+
+
+def test_a_rate_limit_holds_back_the_whole_farm_for_as_long_as_it_says(slot, model, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("workers.meter.Meter.cool_down", lambda _, seconds: pauses.append(seconds))
+    job, model.script = slot(), [Fault(429, 7), Fault(429, 4000)]
+    with pytest.raises(Outage) as outage:
+        job.propose()
+    assert pauses == [7, 4000] and outage.value.retry_after == 4000
 
 
 def test_a_lasting_outage_is_no_refusal(slot, model):

@@ -46,10 +46,6 @@ def test_fault_outage_scored(run, farm):
     best = job.scores["best"]
     assert [(best[split]["mean"], best[split]["crashes"]) for split in ("held_in", "held_out")] == [(1, 0), (1, 0)]
     assert job.scores["baseline"]["held_in"]["crashes"] == 0 and next(troubles, None) is None
-    limited = model.requests[3].at
-    assert (
-        sum(limited < request.at < limited + 0.9 for request in model.requests) <= 8
-    )  # only those already on their way
     shown = subprocess.run(["git", "show", "farm/job/best:prompt.md"], cwd=job.repo, capture_output=True)
     assert shown.stdout == b"Tell the parity."
 

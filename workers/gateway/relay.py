@@ -56,6 +56,7 @@ class Outline(BaseModel, strict=True):
 
     model: str
     max_tokens: int = Field(ge=0, le=1_000_000)
+    messages: list[dict[str, Any]]
     speed: str | None = None
     tools: list[dict[str, Any]] | None = None
     mcp_servers: list[Any] | None = None
@@ -98,7 +99,7 @@ class Relay:
             return client.fail(400, "Web tools and MCP servers need `network = true` in the job's [sandbox].")
         if self._fatal:
             return client.fail(400, str(self._fatal))
-        conversation, waited = hash(json.dumps(request.get("messages"))), self._caller.waited
+        conversation, waited = hash(json.dumps(outline.messages)), self._caller.waited
         try:
             if call.path == COUNT_TOKENS:
                 return self._count(call, request, client)

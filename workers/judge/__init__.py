@@ -52,7 +52,7 @@ def _request(scene: TrialScene, settings: JudgeSpec, work: Mapping[str, str]) ->
     system = render(
         "judge", goal=goal, instructions=settings.instructions, rubric=settings.rubric, references=references
     )
-    blocks = [text_block(render("judge_work", work=work))]
+    blocks = [text_block(render("judge_work", work=work), "5m" if settings.judges > 1 else None)]
     if scene.fixture_path:
         given = render("judge_input", given=_given(scene), expected=expected_text(scene.fixture))
         blocks.insert(0, text_block(given, "1h"))

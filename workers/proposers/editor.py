@@ -44,6 +44,7 @@ class Editor:
         folder = "" if path in ("", ".", "/") else path.rstrip("/") + "/"
         if inside := [name.removeprefix(folder) for name in self._entries if name.startswith(folder)]:
             text = "\n".join(dict.fromkeys("".join(name.partition("/")[:2]) for name in inside))
+            text = text.encode(errors="replace").decode()
         else:
             text = _shown(self._content(path))
         rest = "\n".join(text.split("\n")[line - 1 :])
