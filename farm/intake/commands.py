@@ -10,6 +10,7 @@ INTERPRETER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da)?sh|deno|bun|tsx|ts-node|Rscript|julia|source"
 )
 RECIPES = {"make": "Makefile", "just": "justfile"} | dict.fromkeys(("npm", "yarn", "pnpm"), "package.json")
+TASK_RUNNERS = {*RECIPES, "cargo", "go"}  # a bare word after one is a task, as in `npm test`
 
 
 class Named(NamedTuple):
@@ -23,9 +24,12 @@ def named_paths(command: str, folder: str = "") -> Iterator[Named]:
         if words[0] == "cd":
             folder = posixpath.join(folder, *words[1:2])
             continue
-        program_is_next = True
+        program_is_next, runs_tasks = True, False
         for before, word in zip(["", *words], words, strict=False):
             tool = posixpath.basename(word)
+            if runs_tasks and not {"/", "."} & set(word):
+                continue
+            runs_tasks = runs_tasks or tool in TASK_RUNNERS
             if before == "-c":
                 yield from named_paths(word, folder)
             elif before == "-m":

@@ -59,6 +59,8 @@ def test_edit_is_read_as_gitignore_patterns():
         ("pytest tests", ["tests/**"], []),
         ("pytest tests/test_a.py::test_b .", ["**"], ["tests/test_a.py"]),
         ("make bench && npm test", ["**"], ["Makefile", "package.json"]),
+        ("npm run tests; cargo test src", ["**"], ["package.json"]),
+        ("npm test -- tests/", ["**"], ["package.json", "tests"]),
         ("npm test", ["**", "package.json"], []),
         ("python bench.py # it's quick", ["**"], ["bench.py"]),
     ],
