@@ -1,9 +1,10 @@
 """A Markdown document, reduced to the parts that gates look at."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyromark
 
@@ -38,48 +39,63 @@ def read_text(path: Path) -> str:
 
 
 def parse(source: str) -> Document:
-    document = Document(source)
-    pieces: list[str] = []
-    row: list[str] = []
-    language = ""
+    reader = _Reader(Document(source))
+    events: Iterable[Any] = pyromark.events(source, options=OPTIONS)
+    for event in events:
+        # Each is a bare name, or one name with its value. Unpacking them is several times faster than `match`.
+        [(name, value)] = event.items() if type(event) is dict else [(event, None)]
+        if name in ("Text", "Code"):
+            reader.pieces.append(value)
+        elif name == "InlineHtml":
+            reader.pieces.append("\n" if value.lower().startswith("<br") else "")
+        elif name in ("Start", "End"):
+            [(tag, detail)] = value.items() if type(value) is dict else [(value, None)]
+            if tag not in INLINE:
+                (reader.start if name == "Start" else reader.end)(tag, detail)
+        elif name != "Html":
+            reader.end_line()
+    return reader.document
 
-    def take() -> str:
-        text = "".join(pieces).strip()
-        pieces.clear()
+
+class _Reader:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.pieces: list[str] = []
+        self._row: list[str] = []
+        self._language = ""
+
+    def start(self, tag: str, detail: Any) -> None:
+        self.end_line()
+        if tag == "Table":
+            self.document.tables.append([])
+        elif tag == "CodeBlock":
+            self._language = "" if detail == "Indented" else detail["Fenced"].lower().partition(" ")[0]
+
+    def end(self, tag: str, detail: Any) -> None:
+        if tag == "TableCell":
+            self._row.append(self._take())
+        elif tag in ("TableHead", "TableRow"):
+            row, self._row = self._row, []
+            self.document.tables[-1].append(row)
+            if len(row) == 2:
+                self.document.lines.append(f"{row[0].rstrip(':')}: {row[1]}")
+        elif tag == "Heading":
+            self.document.headings.append(Heading(int(detail[1]), self._take()))
+        elif tag == "CodeBlock":
+            self.document.code.append(Code(self._language, self._take()))
+        elif tag == "MetadataBlock":
+            self._take()
+        else:
+            self.end_line()
+
+    def end_line(self) -> None:
+        if self.pieces:
+            self.document.lines += self._take().splitlines()
+
+    def _take(self) -> str:
+        text = "".join(self.pieces).strip()
+        self.pieces.clear()
         return text
-
-    for event in pyromark.events(source, options=OPTIONS):
-        match event:
-            case {"Text": text} | {"Code": text}:
-                pieces.append(text)
-            case {"End": "TableCell"}:
-                row.append(take())
-            case {"InlineHtml": tag}:
-                pieces.append("\n" if tag.lower().startswith("<br") else "")
-            case {"Start": str(tag)} | {"End": str(tag)} if tag in INLINE:
-                pass
-            case {"Start": {"Link": _} | {"Image": _}} | {"Html": _}:
-                pass
-            case {"End": "TableHead" | "TableRow"}:
-                document.tables[-1].append(row)
-                if len(row) == 2:
-                    document.lines.append(f"{row[0].rstrip(':')}: {row[1]}")
-                row = []
-            case {"End": {"Heading": level}}:
-                document.headings.append(Heading(int(level[1]), take()))
-            case {"End": "CodeBlock"}:
-                document.code.append(Code(language, take()))
-            case {"End": {"MetadataBlock": _}}:
-                take()
-            case _:
-                if pieces:
-                    document.lines += take().splitlines()
-                match event:
-                    case {"Start": {"Table": _}}:
-                        document.tables.append([])
-                    case {"Start": {"CodeBlock": kind}}:
-                        language = "" if kind == "Indented" else kind["Fenced"].lower().partition(" ")[0]
-    return document
 
 
 def label(text: str) -> str:

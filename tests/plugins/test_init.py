@@ -1,7 +1,8 @@
 """`farm init` on a plugin. The ArcKit here is a small stand-in with the real one's layout."""
 
 import json
-from pathlib import PurePath
+import shutil
+from pathlib import Path, PurePath
 
 import pytest
 
@@ -124,7 +125,8 @@ def test_a_command_gets_what_it_builds_on_and_never_its_own_output(init, tmp_pat
     given = {}
     for name, job in init("command adr requirements")[0].items():
         runner = job.evaluate.plugin
-        project = Project(tmp_path / name, next(tmp_path.glob("*/farm-jobs/*/held_in/payments")), runner.omit)
+        fixture = shutil.copytree("farm-jobs/fixtures/held_in/payments", tmp_path / f"fixture of {name}")
+        project = Project(tmp_path / name, Path(fixture), runner.omit)
         given[name] = (
             project.fill(runner.arguments),
             {path.name.split("-")[2] for path in project.folder.rglob("ARC-*")},

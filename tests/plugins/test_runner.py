@@ -65,7 +65,7 @@ def test_only_what_was_written_is_scored(trial, tmp_path):
 def test_a_command_gets_arguments_and_answers_but_not_what_is_omitted(trial):
     files = {"fixtures/held_in/backup/variables.toml": "\ufeffversion = \"3.0 $(x) 'b'\"\r\n"}
     plugin = {"command": "notes", "arguments": "v{version}", "answers": {"Tone": "dry {version}"}, "omit": ["PROJ*"]}
-    trial(acts(lambda _: call("Bash", command="echo files: $(ls -A)")), files, plugin=plugin)
+    trial(acts(lambda _: call("Bash", command="echo files: $(ls -A; find .. -name PROJECT.md)")), files, plugin=plugin)
     first, second = trial.requests
     assert "for this project. v3.0 $(x) 'b'" in first.text
     assert "- Tone: dry 3.0" in first.system

@@ -28,7 +28,9 @@ class Project:
             for name, path in regular_files(fixture).items():
                 if name == VARIABLES_FILE:
                     self.variables = _read_variables(path)
-                elif not matches(omit, name):
+                elif matches(omit, name):
+                    path.unlink()  # the trial's copy of the fixture is within the run's reach too
+                else:
                     _copy(path, folder / name)
         elif fixture:
             _copy(fixture, folder / fixture.name)
