@@ -34,6 +34,7 @@ class Evidence:
     held_out: Gain | None = None
     score: float | None = None  # its parent's held-in score plus its gain
     standing: Standing | None = None  # the best's fresh scores when it landed
+    landed: Gain | None = None  # on held-in, measured afresh, together with those that it landed with
     odds: float | None = None  # the evidence against luck that its proof reached ...
     odds_needed: float | None = None  # ... and had to reach
     margin: float | None = None  # for noise, allowed on held-out

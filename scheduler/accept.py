@@ -5,8 +5,7 @@ from enum import Enum, auto
 
 from scheduler.contest import Estimate
 
-UNLIKELY = 1.3  # standard errors: about one in ten
-CLEARLY = 1.65
+CLEARLY = 1.65  # standard errors
 
 
 class Answer(Enum):
@@ -22,6 +21,7 @@ class Bar:
     tolerance: float
     margin: float  # the loss that noise may hide
     doubt: float  # the standard errors by which the held-in gain must show
+    held_out_doubt: float  # and by which the held-out loss must stay within the limit
     promised: float  # the gain where the change aims; far less over all fixtures means side effects
     parity: bool  # the change is worth having at the same score: it is shorter, or crashes less
     must_generalise: bool  # it looks fitted to held-in, so it must gain on held-out
@@ -35,7 +35,7 @@ def accept(held_in: Estimate, held_out: Estimate | None, bar: Bar) -> tuple[Answ
         return inside, Answer.YES
     if bar.must_generalise:
         return inside, _generalises(held_out, bar)
-    return inside, _no_loss(held_out, bar.tolerance, bar, UNLIKELY)
+    return inside, _no_loss(held_out, bar.tolerance, bar, bar.held_out_doubt)
 
 
 def _gains(gain: Estimate, bar: Bar) -> Answer:
@@ -53,7 +53,7 @@ def _no_loss(gain: Estimate, tolerance: float, bar: Bar, doubt: float) -> Answer
 
 
 def _generalises(gain: Estimate, bar: Bar) -> Answer:
-    if gain.value - 2.3 * gain.error > bar.rounding:
+    if gain.value - max(2.3, bar.held_out_doubt) * gain.error > bar.rounding:
         return Answer.YES
     hopeless = gain.value <= gain.error and gain.value + gain.error < 0.5 * bar.promised
     return Answer.NO if gain.final or hopeless else Answer.OPEN

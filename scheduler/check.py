@@ -7,7 +7,7 @@ from farm.words import Split
 from scheduler.accept import Answer, Bar, accept
 from scheduler.contest import Contest, Estimate
 from scheduler.ledger import PANEL, Ledger
-from scheduler.memory import Memory
+from scheduler.memory import Memory, standard_errors
 from scheduler.sightings import Sightings
 from scheduler.state import Candidate, Run
 
@@ -74,7 +74,7 @@ class Check:
         self._ledger, self._memory, self._rules, self._candidate = ledger, memory, rules, candidate
         self.parity = False
         self.margin = 0.0
-        self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness)
+        self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness, 0.02)
         self.inside = Side(held_in, 8 if held_in.size > PANEL else min(2, held_in.size - 1))
         self.outside: Side | None = None
         self._showing: list[int] = []
@@ -134,19 +134,23 @@ class Check:
         if not proven and not self.inside.contest.done:
             promised = self.inside.contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN)
         suspect = self._memory.side_effects > 0 or self.side_effect(0.6) < 0
-        self.margin = self._margin(max(promised, held_in.value))
+        few = self.outside is None or self.outside.contest.size <= PANEL
+        carries_over = self._seen_in.cleared and self._seen_out.cleared
+        wariness = 1.0 if carries_over else self._memory.wariness(self._memory.overfits)
+        self.margin = self._margin(max(promised, held_in.value), carries_over=carries_over) / wariness
         bar = Bar(
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
             doubt=self._memory.doubt(0.04 if suspect or self.inside.contest.size > PANEL else 0.2),
+            held_out_doubt=standard_errors(0.1 if carries_over else 0.05 / wariness**2),
             promised=promised,
             parity=self.parity,
-            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not noise.exact),
+            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not (noise.exact and few)),
             rounding=rounding(ledger),
         )
         inside, outside = accept(held_in, held_out, bar)
-        unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.stayed)
+        unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.remains)
         if outside is Answer.YES and unseen and held_out and not held_out.final:
             outside = Answer.OPEN
         careful = noise.exact and bool(suspect or bar.min_delta or self.parity)
@@ -155,12 +159,12 @@ class Check:
         if self.outside:
             self.outside.settle(outside, whole=careful and self.outside.contest.size <= PANEL)
 
-    def _margin(self, gain: float) -> float:
+    def _margin(self, gain: float, *, carries_over: bool) -> float:
         sigma = self._ledger.noise.sigma
         if self.parity:
             return NOISE_MARGIN * sigma
         if self.outside and self.outside.contest.size > MOST_RUNS:
             return GAIN_MARGIN * gain  # the sample is a noise of its own
-        if self._seen_in.cleared and self._seen_out.cleared:
-            return sigma  # the cause itself shows that the change carries over
+        if carries_over:
+            return sigma  # its cause is gone on held-out too, so the scores need only show no clear harm
         return min(NOISE_MARGIN * sigma, GAIN_MARGIN * gain)

@@ -8,6 +8,10 @@ from scheduler.state import Candidate
 FALSE_KEEP_RATE = 0.05
 
 
+def standard_errors(chance: float) -> float:
+    return -NormalDist().inv_cdf(chance)
+
+
 @dataclass(slots=True)
 class Memory:
     lineage: list[str]  # the baseline's commit, then the best after each landing
@@ -26,6 +30,7 @@ class Memory:
     losses: int = 0  # proofs that failed since one last passed
     credits: int = 0  # keeps, and candidates ready to land
     side_effects: int = 0  # changes that clearly lost on fixtures that they did not aim at
+    overfits: int = 0  # changes that did not generalise
 
     effect_total: float = 0  # of changes that worked, on the fixtures where they did
     effect_count: int = 0
@@ -84,7 +89,12 @@ class Memory:
 
     def doubt(self, level: float) -> float:
         """The standard errors by which a net gain must show. It rises as side effects come to light."""
-        return NormalDist().inv_cdf(1 - level / (1 + self.side_effects / (1 + self.credits / 4)) ** 2)
+        return standard_errors(level / self.wariness(self.side_effects) ** 2)
+
+    def wariness(self, deceptions: int) -> float:
+        """From 1 up, as changes that looked good and were not outnumber the good. So the chance of being deceived
+        by the next falls fast enough for the chances to have a finite sum."""
+        return 1 + deceptions / (1 + self.credits / 2)
 
     def expected_effect(self, sigma: float) -> float:
         """The gain on one fixture to look for. While nothing is found, smaller ones become worth the runs."""

@@ -126,6 +126,7 @@ class MergeQueue:
                 memory.broad.append(candidate.weakness or "")
             candidate.landed_at = len(memory.lineage) - 1
             candidate.evidence.standing = ledger.standing(landing.tip)
+            candidate.evidence.landed = landing.inside.estimate().reported(ledger, landing.reference)
             candidate.evidence.landed_with = [number for number in numbers if number != candidate.number]
             roster.changes.keeps.append(Keep(candidate.number, commit))
             roster.decide(candidate, Verdict(Status.KEEP, self._why_kept(member)))

@@ -22,7 +22,7 @@ class Screen:
     ) -> None:
         self.contest = Contest(ledger, commit, parent, [targets], 0, selected=True)
         self.targets, self.cause = targets, cause
-        self.sightings = Sightings(ledger, commit, cause)
+        self.sightings = Sightings(ledger, commit, cause, 0.15)
         self._ledger, self._memory = ledger, memory
 
     def next_fixture(self, *, spare: bool) -> int | None:
@@ -82,10 +82,8 @@ class Screen:
         if not seen.readable or noise.exact:
             return 0.0
         if noise.flickers:
-            shows = 1 - noise.flicker
-            return seen.gone * log((1 - LEFT_BY_A_GOOD_CHANGE * shows) / noise.flicker) + seen.stayed * log(
-                LEFT_BY_A_GOOD_CHANGE
-            )
+            left = LEFT_BY_A_GOOD_CHANGE
+            return seen.gone * log((1 - left * (1 - noise.flicker)) / noise.flicker) + seen.stayed * log(left)
         if seen.gone:
             return min(log(1 / noise.flicker), MOST_ODDS)
         # A cause that stays counts against a change only as far as this job's winners have cleared theirs.

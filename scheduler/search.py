@@ -257,6 +257,8 @@ class Search:
             self.abandon(number, "The job ended before it was decided.")
 
     def _replay(self, saved: Saved) -> None:
+        for usd in saved.proposal_costs:
+            self._dispatcher.purse.pay_proposal(usd)
         stack_runs = []
         for block, runs in saved.finished:
             if block.purpose is Purpose.LAND and self._memory.stack and block.round == self._memory.stack_round:

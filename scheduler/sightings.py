@@ -3,11 +3,10 @@
 from scheduler.ledger import Ledger
 from scheduler.state import Run
 
-BY_CHANCE = 0.15
-
 
 class Sightings:
-    def __init__(self, ledger: Ledger, commit: str, cause: str | None) -> None:
+    def __init__(self, ledger: Ledger, commit: str, cause: str | None, by_chance: float) -> None:
+        self._by_chance = by_chance
         self._ledger, self._commit, self._cause = ledger, commit, cause
         self.gone = self.stayed = 0
 
@@ -20,9 +19,8 @@ class Sightings:
     def cleared(self) -> bool:
         """It has been gone for more runs than chance explains."""
         noise = self._ledger.noise
-        if not noise.flickers:
-            return self.readable and self.gone > self.stayed
-        return self.readable and not self.stayed and noise.flicker**self.gone < BY_CHANCE
+        mostly = not self.stayed if noise.flickers else self.gone > self.stayed
+        return self.readable and mostly and (noise.exact or noise.flicker**self.gone < self._by_chance)
 
     @property
     def remains(self) -> bool:

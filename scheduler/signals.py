@@ -34,7 +34,8 @@ def convergence_signals(candidates: dict[int, Candidate], files_of: Callable[[in
         meaning = "The last five candidates moved the score by under 0.5%."
         found.append(Signal("plateau", meaning, "Small changes are used up: try a radical one."))
     touched = Counter(path for c in latest[:5] if c.status is not Status.KEEP for path in files_of(c.number))
-    if touched and (most := touched.most_common(1)[0])[1] >= 3:
+    several_files = len({path for candidate in latest for path in files_of(candidate.number)}) > 1
+    if several_files and touched and (most := touched.most_common(1)[0])[1] >= 3:
         meaning = f"{most[1]} of the last five candidates changed {most[0]} to no avail."
         found.append(Signal("same area", meaning, "Look elsewhere: at another file, or another part of this one."))
     if len(latest) >= 6 and all(newer != older for newer, older in pairwise(kept[:6])):

@@ -129,3 +129,4 @@ class Saved:
     candidates: list[Candidate]
     finished: list[tuple[Block, list[Run]]]  # in the order in which they finished
     pending: list[Block | Aim]
+    proposal_costs: list[float] = field(default_factory=list)

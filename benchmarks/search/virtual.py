@@ -8,11 +8,10 @@ from math import inf
 
 from benchmarks.search.worlds import Text, World
 from farm.spec.search import AcceptSpec, StopSpec
-from farm.words import Outcome, Split
+from farm.words import Outcome as Ended
+from farm.words import Split
 from scheduler.search import Search
 from scheduler.state import Aim, Applied, Block, Case, Edit, Run, Saved
-
-Record = list[tuple[float, int, Text]]  # the time, the runs so far and the text, each time that the best changed
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,23 @@ class Limits:
     candidates: int = 1000
     goal: float = inf  # the true gain at which to stop watching
     runs: float = inf
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a search ended. `time` and `runs` are those to the goal, and infinite if it was not reached."""
+
+    time: float
+    runs: float
+    gain: float
+    keeps: int
+    false_keeps: int
+
+    @classmethod
+    def of(cls, world: World, limits: Limits, best: Text, now: float, runs: int) -> "Outcome":
+        gain = world.gain(best)
+        time, spent = (now, runs) if gain >= limits.goal else (inf, inf)
+        return cls(time, spent, gain, len(best), world.false_keeps(best))
 
 
 class Repo:
@@ -59,9 +75,8 @@ class VirtualFarm:
         self.cases = [Case(f, Split.HELD_IN) for f in world.held_in] + [Case(f, Split.HELD_OUT) for f in world.held_out]
         self.search = self.new_search(None)
         self.now, self.runs, self.trial_usd = 0.0, 0, trial_usd
-        self.record: Record = []
         self.busy: list[tuple[float, int, float, Block | Aim]] = []
-        self._free = [3.0 if world.climate.slow_slots and slot % 2 else 1.0 for slot in range(limits.slots)]
+        self._free = world.paces(limits.slots)
         self._serial = count()
         self._causes = [f"flaw {k}" for k in range(world.climate.flaws)]
 
@@ -83,7 +98,7 @@ class VirtualFarm:
     def best(self) -> Text:
         return self.repo.texts[self.search.best]
 
-    def play(self, after_each: Callable[[Block | Aim, list[Run]], None] | None = None) -> Record:
+    def play(self, after_each: Callable[[Block | Aim, list[Run]], None] | None = None) -> Outcome:
         """Run to the job's end, or to a limit."""
         while self.runs < self.limits.runs:
             self._fill()
@@ -98,11 +113,9 @@ class VirtualFarm:
                 self._cancel(changes.unwanted)
             if after_each:
                 after_each(order, runs)
-            if changes.keeps:
-                self.record.append((self.now, self.runs, self.best))
-                if self.world.gain(self.best) >= self.limits.goal:
-                    break
-        return self.record
+            if changes.keeps and self.world.gain(self.best) >= self.limits.goal:
+                break
+        return Outcome.of(self.world, self.limits, self.best, self.now, self.runs)
 
     def edit(self, aim: Aim) -> Edit | None:
         text = self.repo.texts[aim.parent]
@@ -112,9 +125,9 @@ class VirtualFarm:
     def trial(self, commit: str, fixture: int, when: float) -> Run:
         score, flaws = self.world.run(self.repo.texts[commit], fixture, when)
         if score is None:
-            return Run(self.runs, commit, Outcome.CRASHED, None, ("crash",), cost_usd=self.trial_usd)
+            return Run(self.runs, commit, Ended.CRASHED, None, ("crash",), cost_usd=self.trial_usd)
         causes = tuple([self._causes[flaw] for flaw in flaws])
-        return Run(self.runs, commit, Outcome.SCORED, score, causes, cost_usd=self.trial_usd)
+        return Run(self.runs, commit, Ended.SCORED, score, causes, cost_usd=self.trial_usd)
 
     def _named(self, aim: Aim) -> bool:
         return aim.weakness is not None and aim.weakness.cause in self._causes

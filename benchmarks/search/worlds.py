@@ -2,7 +2,7 @@
 
 The text has flaws, and each fixture suffers from some of them. An edit is aimed at one flaw, and its kind is drawn
 by lot: it mends the flaw, is idle, harms every fixture, mends it on held-in only and harms held-out, or mends it
-and loses as much elsewhere.
+and loses as much on the other fixtures of each split.
 """
 
 from dataclasses import dataclass, replace
@@ -129,13 +129,16 @@ class World:
     def conflict(self, one: Change, other: Change) -> bool:
         return one.flaw % self.climate.regions == other.flaw % self.climate.regions
 
+    def paces(self, slots: int) -> list[float]:
+        return [3.0 if self.climate.slow_slots and slot % 2 else 1.0 for slot in range(slots)]
+
     def duration(self) -> float:
         return self.luck.lognormvariate(0, 0.5)
 
     def gain(self, text: Text) -> float:
         """The share of the possible gain that the text has on fixtures that no one has seen."""
         mended, damage, trades, _ = self._state(text, False)
-        lost = damage + sum(loss * (1 - self.reach[k]) for k, loss in trades)
+        lost = damage + sum(self.worth[flaw] for flaw, _ in trades)
         worth = sorted(self.worth[k : k + 2] for k in range(0, self.climate.flaws, 2))
         possible = sum(map(max, worth)) if self.climate.clashes else sum(self.worth)
         return (sum(self.worth[k] for k in mended) - lost) / possible
@@ -155,7 +158,9 @@ class World:
             if kind == "harm" or (kind == "overfit" and not held_in):
                 damage += self.climate.harm
             if kind == "trade":
-                trades.append((flaw, self.worth[flaw] / (1 - self.reach[flaw])))
+                split = self.held_in if held_in else self.held_out
+                share = sum(flaw in self.flaws_of[fixture] for fixture in split) / len(split)
+                trades.append((flaw, self.cost[flaw] * share / max(1 - share, 1e-9)))
         if self.climate.clashes:
             damage += 2 * sum(flaw % 2 and flaw - 1 in mended for flaw in mended)
         return mended, damage, trades, min(self._shown - mended, default=None)

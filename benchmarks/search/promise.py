@@ -1,0 +1,56 @@
+"""The two halves of the promise, on the virtual clock.
+
+Where no edit helps, at most one job in twenty keeps anything. Where some do, at most one keep in twenty is false.
+The plateau rule is off, so that every job spends all its candidates.
+"""
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from math import sqrt
+
+from benchmarks.search.race import FIRST_SEED
+from benchmarks.search.virtual import Limits, VirtualFarm
+from benchmarks.search.worlds import CLIMATES, World
+from scheduler.memory import FALSE_KEEP_RATE
+
+
+def holds(count: int, among: int) -> bool:
+    """Within the one-sided 95% binomial margin."""
+    return count <= FALSE_KEEP_RATE * among + 1.65 * sqrt(among * FALSE_KEEP_RATE * (1 - FALSE_KEEP_RATE))
+
+
+def measure(name: str, slots: int, candidates: int, seeds: int) -> tuple[str, bool]:
+    climate, numbers = CLIMATES[name], range(FIRST_SEED, FIRST_SEED + seeds)
+    barren = (VirtualFarm(World(climate.barren(), seed), Limits(slots, candidates, goal=-99)) for seed in numbers)
+    fooled = sum(farm.play().keeps > 0 for farm in barren)
+    fertile = [VirtualFarm(World(climate, seed), Limits(slots, candidates)).play() for seed in numbers]
+    keeps, false = sum(outcome.keeps for outcome in fertile), sum(outcome.false_keeps for outcome in fertile)
+    held = holds(fooled, seeds) and holds(false, keeps)
+    return (
+        f"{name:20} slots {slots:2}  candidates {candidates:4}  fooled {fooled:3} of {seeds} ({fooled / seeds:5.1%})"
+        f"  false {false:3} of {keeps:4} keeps ({false / max(keeps, 1):5.1%})  {'holds' if held else 'BROKEN'}"
+    ), held
+
+
+def main(arguments: list[str] | None = None) -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("worlds", nargs="*", help="the start of a world's name; default: all")
+    parser.add_argument("--seeds", type=int, default=400)
+    parser.add_argument("--candidates", type=int, nargs="+", default=[30, 1000])
+    parser.add_argument("--slots", type=int, nargs="+", default=[1, 16])
+    parser.add_argument("--processes", type=int)
+    options = parser.parse_args(arguments)
+    names = [name for name in CLIMATES if not options.worlds or name.startswith(tuple(options.worlds))]
+    cells = [(n, s, c, options.seeds) for c, n, s in product(options.candidates, names, options.slots)]
+    all_held = True
+    with ProcessPoolExecutor(options.processes) as pool:
+        for line, held in pool.map(measure, *zip(*cells, strict=True)):
+            print(line, flush=True)
+            all_held &= held
+    return all_held
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
