@@ -40,7 +40,7 @@ def test_fault_outage_scored(run, farm):
             return rewriting("Tell the parity.")
         return ("odd" if int(request.last) % 2 else "even") if "parity" in request.system else "A number."
 
-    done, job, model = run(script, PARITY, {"rows.csv": ROWS})
+    done, job, _ = run(script, PARITY, {"rows.csv": ROWS})
     assert done.returncode == 0, done.stderr
     assert [row["status"] for row in json.loads(farm("log", "job", "--json").stdout)] == ["baseline", "keep"]
     best = job.scores["best"]
