@@ -76,13 +76,14 @@ class Queue:
             socket_connect_timeout=SOCKET_TIMEOUT,
             retry=Retry(NoBackoff(), 1),
         )
+        self._reached = False
         self._news: PubSub | None = None
 
     def send(self, tickets: Sequence[Ticket]) -> None:
         if not tickets:
             return
         try:
-            self._redis.ping()  # fails at once, where Celery would keep trying to connect
+            self._reached = self._reached or bool(self._redis.ping())  # Celery would keep trying to connect
             with self.app.producer_or_acquire() as producer:
                 for ticket in tickets:
                     self.app.send_task(
@@ -95,6 +96,7 @@ class Queue:
                         ignore_result=True,
                     )
         except (OperationalError, RedisError, OSError) as error:
+            self._reached = False
             log.warning("The broker is out of reach, so work will be sent later: %s", error)
 
     def wake(self, audience: Audience = "scheduler") -> None:

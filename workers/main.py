@@ -14,11 +14,11 @@ import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from farm.embedded.options import WorkerOptions, machine_cpus
+from farm.embedded.options import BREAK_OFF, WorkerOptions, machine_cpus
 from farm.embedded.process import GRACE_SECONDS, REFUSED
 from farm.errors import FarmError
 from farm.queue import Queue
-from farm.settings import settings
+from farm.settings import LONG_LIVED, settings
 from farm.store import fleet, work
 from farm.store.database import wait_for_database
 from farm.store.tables import Worker
@@ -30,6 +30,7 @@ from workers.tidy import tidy
 
 FILES_FOR_A_SLOT = 8
 TIDY_SECONDS = 3600
+DRAIN, AT_ONCE = (signal.SIGTERM, signal.SIGINT), (signal.SIGQUIT, BREAK_OFF)
 
 log = logging.getLogger("worker")
 
@@ -61,7 +62,7 @@ class Process:
         self.signals: SimpleQueue[int] = SimpleQueue()
 
     def run(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+        for number in DRAIN + AT_ONCE:
             signal.signal(number, lambda number, _: self.signals.put(number))
         allow_open_files(1024 + FILES_FOR_A_SLOT * self.worker.slots)
         gc.freeze()
@@ -70,7 +71,7 @@ class Process:
         log.info("%s is ready, with %s slots", self.worker.name, self.worker.slots)
         while (told := self.tend(self.tick, leaving=False)) is None:
             pass
-        if told != signal.SIGQUIT and self.leases:
+        if told in DRAIN and self.leases:
             log.info("Finishing %s running tasks; stop me again to break them off", len(self.leases))
             while self.leases and self.tend(0.2, leaving=True) is None:
                 pass
@@ -131,11 +132,13 @@ def allow_open_files(wanted: int) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGQUIT, lambda *_: os._exit(0))  # nothing has begun yet, and no core is wanted
+    options = WorkerOptions(**json.loads(sys.argv[1]))
+    for number in DRAIN + AT_ONCE:
+        signal.signal(number, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s worker %(message)s")
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if options.farm == LONG_LIVED else logging.WARNING)
     try:
-        process = Process(WorkerOptions(**json.loads(sys.argv[1])))
+        process = Process(options)
     except FarmError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(REFUSED)

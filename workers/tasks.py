@@ -20,7 +20,7 @@ from farm.store.tables import Job
 from farm.words import WorkState
 from workers.bench import Bench
 from workers.context import Context
-from workers.leases import Lease, Leases
+from workers.leases import Lease, Leases, tolerating_outage
 from workers.meter import Meter
 from workers.trial import run_trials
 
@@ -53,9 +53,11 @@ class Slots:
 
     def work(self, work_id: int) -> str:
         """Gives a few words for Flower."""
-        lease = self._leases.take(work_id)
+        lease = None
+        with tolerating_outage():  # unclaimed work is sent again
+            lease = self._leases.take(work_id)
         if lease is None:
-            return "not needed"
+            return "not claimed"
         try:
             words, record = self._attempt(lease)
             persistently(self._db, record)

@@ -32,7 +32,7 @@ class Batch(ExitStack):
         self._options = options
         self._db = open_database()
         self._ids: list[int] = []
-        self._restarted = False
+        self._started = self._restarted = False
         self.callback(self._db.close)
 
     def submit(self, files: Sequence[Path], *, restart: bool, usd: float | None) -> None:
@@ -43,7 +43,6 @@ class Batch(ExitStack):
             self._take(spec)
         with self._db.write() as conn:
             budget = None if usd is None else spend.add_budget(conn, usd)
-        self._restarted = restart
         staging = f"{self._options.farm} (starting)"
         for file in files:
             self._ids.append(submit(self._db, file, farm=staging, restart=restart, budget_id=budget).id)
@@ -52,6 +51,7 @@ class Batch(ExitStack):
             conn.execute(BUDGET.update().where(BUDGET.c.id == budget).values(spent_usd=spent))
             ours = JOB.update().where(JOB.c.id.in_(self._with_forks()))
             conn.execute(ours.values(farm=self._options.farm))
+        self._started, self._restarted = True, restart
 
     def watch(self, alive: Callable[[], bool]) -> None:
         watch(self._db, self._ids, alive)
@@ -66,6 +66,8 @@ class Batch(ExitStack):
             work.take_over(conn, members)
             running = JOB.update().where(JOB.c.id.in_(members), JOB.c.state == JobState.RUNNING)
             conn.execute(running.values(state=JobState.PAUSED, waiting=""))
+        if not self._started:
+            return
         for job_id in self._ids:
             last_words(self._db, job_id)
         if any(job.state == JobState.PAUSED for job in self._jobs()):

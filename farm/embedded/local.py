@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from farm.embedded.options import WorkerOptions
+from farm.embedded.options import BREAK_OFF, WorkerOptions
 from farm.embedded.process import Child, module_command
 from farm.settings import make_private, settings, socket_path
 
@@ -24,7 +24,7 @@ def broker_command(address: Path) -> list[str]:
 
         server = str(get_binary_path())
     options = {"port": "0", "unixsocket": str(address), "unixsocketperm": "700", "save": ""}
-    options |= {"dir": str(address.parent), "loglevel": "warning"}
+    options |= {"dir": str(address.parent), "logfile": os.devnull}
     return [server, *(word for name, value in options.items() for word in (f"--{name}", value))]
 
 
@@ -39,7 +39,7 @@ class LocalFarm:
         self.children: dict[str, Child] = {}
 
     def start(self, name: str, command: Sequence[str], stop: signal.Signals = signal.SIGTERM) -> None:
-        log = self._logs / f"{self._name}-{name}.log" if self._quiet or name == "broker" else None
+        log = self._logs / f"{self._name}-{name}.log" if self._quiet else None
         self.children[name] = Child(name, command, self._env, log, stop)
 
     def keep_running(self) -> bool:
@@ -63,6 +63,8 @@ class LocalFarm:
                 child.tell()
             for child in group:
                 child.end()
+        for child in everyone:
+            child.drop_empty_log()
         self.children.clear()
         self.address.unlink(missing_ok=True)
 
@@ -73,7 +75,7 @@ def local_farm(options: WorkerOptions, scheduler_flags: Sequence[str], *, quiet:
     farm = LocalFarm(options, quiet=quiet)
     try:
         farm.start("broker", broker_command(farm.address))
-        farm.start("worker", options.command(), stop=signal.SIGQUIT)
+        farm.start("worker", options.command(), stop=BREAK_OFF)
         farm.start("scheduler", scheduler_command(options.farm, scheduler_flags))
         yield farm
     finally:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from dataclasses import asdict, dataclass, field
 
@@ -10,6 +11,7 @@ from farm.embedded.process import module_command
 from farm.settings import LONG_LIVED
 
 ANY_LABEL = "*"
+BREAK_OFF = signal.SIGUSR1  # stops a worker at once; SIGQUIT would make one that is still starting dump core
 FEWEST_DEFAULT_SLOTS = 4
 
 

@@ -80,6 +80,10 @@ class Child:
             self._process.stdin.close()
         self._process.wait()
 
+    def drop_empty_log(self) -> None:
+        if self._log and self._log.exists() and not self._log.stat().st_size:
+            self._log.unlink()
+
     def _start(self) -> subprocess.Popen[bytes]:
         with self._log.open("ab") if self._log else nullcontext() as output:
             return subprocess.Popen(

@@ -39,10 +39,9 @@ ON_HOST = (
 )
 ANY_ALONE = ON_HOST.where(WORK.c.company == Company.ALONE).order_by(None).limit(1)
 WANTED = (
-    select(WORK.c.lease)
+    select(WORK.c.lease, JOB.c.state)
     .join(JOB)
     .where(WORK.c.lease_until > 0, WORK.c.worker == bindparam("name"), WORK.c.state == WorkState.RUNNING)
-    .where((JOB.c.state == JobState.RUNNING) | (JOB.c.state == JobState.PAUSED))
 )
 ADD_TRIAL = table(Trial).insert()
 
@@ -115,13 +114,15 @@ def admit(conn: Connection, worker: Worker, waiting: Collection[str]) -> dict[st
 
 
 def renew(conn: Connection, worker: str, leases: Collection[str], seconds: float) -> None:
-    held = WORK.update().where(WORK.c.lease_until > 0, WORK.c.worker == worker, WORK.c.lease.in_(leases))
-    conn.execute(held.values(lease_until=now(conn) + seconds))
+    """A row that another transaction is changing waits for the next renewal, so that the two cannot deadlock."""
+    held = select(WORK.c.id).where(WORK.c.lease_until > 0, WORK.c.worker == worker, WORK.c.lease.in_(leases))
+    free = WORK.c.id.in_(held.with_for_update(key_share=True, skip_locked=True))
+    conn.execute(WORK.update().where(free).values(lease_until=now(conn) + seconds))
 
 
 def still_wanted(conn: Connection, worker: str) -> set[str]:
     """The worker's leases whose work should go on."""
-    return set(conn.scalars(WANTED, {"name": worker}))
+    return {lease for lease, state in conn.execute(WANTED, {"name": worker}) if not JobState(state).ended}
 
 
 def finish(conn: Connection, claim: Claim, result: Result) -> bool:

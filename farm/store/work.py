@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, false, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, func, select
 
 from farm.messages import Order
 from farm.spec.job import JobSpec
@@ -17,7 +17,7 @@ from farm.words import JobState, Purpose, WorkState
 
 WORK = table(Work)
 REVOKED = "revoked in Flower"
-LOST_AFTER = 5  # seconds for which sent work may stay unclaimed beside an idle slot
+LOST_AFTER = 5  # seconds for which sent work stays unclaimed before its message may count as lost
 FREED = {"lease": None, "lease_until": 0}
 NOT_SEEN = WORK.c.seen == false()
 OPEN = NOT_SEEN & ((WORK.c.state == WorkState.QUEUED) | (WORK.c.state == WorkState.RUNNING))
@@ -26,12 +26,16 @@ ENDS = [WorkState.DONE, WorkState.CANCELLED, WorkState.OVER_BUDGET, WorkState.FA
 ADD = WORK.insert().returning(WORK.c.id)
 MARK_SEEN = WORK.update().where(WORK.c.id == bindparam("work_id")).values(seen=True)
 MARK_SENT = WORK.update().where(WORK.c.id == bindparam("work_id")).values(sent_at=bindparam("moment"))
+# Not a join, which the planner may start from the job, and so walk all of its past work.
+JOB_STATE = select(JOB.c.state).where(JOB.c.id == WORK.c.job_id, JOB.c.farm == bindparam("farm")).scalar_subquery()
 DUE = (
     select(WORK.c.id, WORK.c.title, WORK.c.needs, WORK.c.company, WORK.c.sent_at)
-    .join(JOB)
     .where(NOT_SEEN, WORK.c.state == WorkState.QUEUED, WORK.c.not_before <= bindparam("moment"))
-    .where(WORK.c.sent_at < bindparam("stale"), JOB.c.farm == bindparam("farm"), JOB.c.state == JobState.RUNNING)
+    .where(WORK.c.sent_at < bindparam("stale"), JOB_STATE == JobState.RUNNING)
     .order_by(WORK.c.id)
+)
+LATEST_STARTED = select(func.max(WORK.c.sent_at)).where(
+    WORK.c.lease_until > 0, WORK.c.needs.is_(None), WORK.c.company != Company.ALONE
 )
 
 
@@ -123,21 +127,28 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Ticke
     """Work to send now, which is marked as sent: new work, retries that are due, and work whose message was lost."""
     moment = now(conn)
     due = conn.execute(DUE, {"farm": farm, "moment": moment, "stale": moment - LOST_AFTER}).all()
-    special = any(row.sent_at or row.needs or row.company == Company.ALONE for row in due)
-    busy = busy_slots(conn, moment) if special else Counter()
+    busy: Counter[str] = Counter()
+    latest_started = 0.0
+    if any(row.sent_at or _is_choosy(row) for row in due):
+        busy, latest_started = busy_slots(conn, moment), conn.scalar(LATEST_STARTED) or 0
     tickets = []
     for row in due:
-        needs = Needs(**row.needs or {})
-        able = [each for each in workers if needs.met_by(each) and (not row.sent_at or busy[each.name] < each.slots)]
+        able = list(filter(Needs(**row.needs or {}).met_by, workers))
+        # A message is lost if a slot idles beside it, or if one that came later to the same queue has been served.
+        if row.sent_at and (_is_choosy(row) or row.sent_at >= latest_started):
+            able = [each for each in able if busy[each.name] < each.slots]
         if able:
             chosen = min(able, key=lambda each: _load(each, workers, busy, alone=row.company == Company.ALONE))
             busy[chosen.name] += 1
-            tickets.append(
-                Ticket(row.id, row.title, chosen.name if row.needs or row.company == Company.ALONE else None)
-            )
+            tickets.append(Ticket(row.id, row.title, chosen.name if _is_choosy(row) else None))
     if tickets:
         conn.execute(MARK_SENT, [{"work_id": ticket.id, "moment": moment} for ticket in tickets])
     return tickets
+
+
+def _is_choosy(row: Row[*tuple[Any, ...]]) -> bool:
+    """Such work goes to one worker's own queue."""
+    return bool(row.needs) or row.company == Company.ALONE
 
 
 def _load(worker: Worker, workers: Sequence[Worker], busy: Counter[str], *, alone: bool) -> float:
@@ -154,9 +165,13 @@ def busy_slots(conn: Connection, moment: float) -> Counter[str]:
 def expire(conn: Connection, attempts: int) -> None:
     """Hands out again the work of workers that have gone silent, and fails what has lost `attempts` of them."""
     moment = now(conn)
-    lapsed = (WORK.c.lease_until > 0) & (WORK.c.lease_until < moment)
-    if conn.scalar(select(WORK.c.id).where(lapsed).limit(1)) is None:
+    overdue = select(WORK.c.id).where(WORK.c.lease_until > 0, WORK.c.lease_until < moment)
+    ids = conn.scalars(
+        overdue.with_for_update(key_share=True, skip_locked=True)
+    ).all()  # a frozen worker holds its rows
+    if not ids:
         return
+    lapsed = WORK.c.id.in_(ids)
     lost = WORK.update().where(lapsed, WORK.c.state == WorkState.RUNNING)
     conn.execute(lost.values(attempts=WORK.c.attempts + 1, fault="its worker stopped answering"))
     conn.execute(lost.where(WORK.c.attempts >= attempts).values(state=WorkState.FAILED, finished_at=moment))

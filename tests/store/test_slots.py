@@ -41,7 +41,7 @@ def test_fault_late_or_double_results_run_once(store, hire, gate, submit_job):
     work_id, hand = store.add(submit_job(store.db)), hire()
     gate.open()
     deliveries = [hand.begin(work_id) for _ in range(3)]
-    assert sorted(each.result(PATIENCE) for each in deliveries) == ["done", "not needed", "not needed"]
+    assert sorted(each.result(PATIENCE) for each in deliveries) == ["done", "not claimed", "not claimed"]
     assert (len(gate.starts()), [row.score for row in store.rows(Trial)]) == (1, [1])
 
 

@@ -9,7 +9,7 @@ from farm.store.database import now
 from farm.store.retention import delete_job
 from farm.store.tables import Fixture, Job, Trial, Work
 from farm.words import JobState, WorkState
-from tests.store.kit import PROPOSAL, SCORED, worker
+from tests.store.kit import PROPOSAL, SCORED, Store, worker
 
 
 def sent(store, workers=None):
@@ -120,7 +120,7 @@ def test_pausing_lets_running_work_finish_and_cancelling_does_not(store):
     assert store(claims.still_wanted, "w") == set()
 
 
-def test_a_message_counts_as_lost_only_beside_an_idle_slot(store):
+def test_a_message_that_waits_its_turn_is_sent_again_only_beside_an_idle_slot(store):
     job_id = store.job()
     running, waiting = store.started(job_id), store.add(job_id)
     assert sent(store, [worker(slots=1)]) == [waiting]
@@ -130,6 +130,14 @@ def test_a_message_counts_as_lost_only_beside_an_idle_slot(store):
     assert sent(store, [worker(slots=1)]) == []
     store(claims.finish, running, SCORED)
     assert sent(store, [worker(slots=1)]) == [waiting]
+
+
+def test_a_lost_message_is_noticed_on_a_busy_farm_too(store):
+    job_id = store.job()
+    lost, later = store.add(job_id), store.started(job_id)
+    store.change_work(lost, sent_at=1)
+    store.change_work(later.work_id, sent_at=2)
+    assert sent(store, [worker(slots=1)]) == [lost]
 
 
 def test_a_farm_gets_only_its_own_work(store):
@@ -181,3 +189,30 @@ def test_deleting_a_job_takes_its_forks_and_nothing_else(store):
     assert [row.id for row in store.rows(Job)] == [kept]
     assert {row.job_id for model in (Work, Trial, Fixture) for row in store.rows(model)} == {kept}
     assert store.job() > doomed + 1
+
+
+def test_one_trials_statements_do_not_grow_with_the_past(db):
+    store = Store(db)
+    job_id = store.job()
+
+    def steps_for_one_trial():
+        steps = []
+        with db.write() as conn:
+            conn.connection.set_progress_handler(lambda: steps.append(1), 1)
+            work_id, doomed = store.add(job_id), store.add(job_id)
+            assert sent(store) == [work_id, doomed]
+            claim, cancelled = store.claim(work_id), store.claim(doomed)
+            claims.admit(conn, worker(), [claim.lease])
+            claims.renew(conn, "w", claims.still_wanted(conn, "w"), 600)
+            claims.finish(conn, claim, SCORED)
+            work.cancel(conn, [doomed])
+            claims.give_back(conn, cancelled)
+            work.mark_seen(conn, [end.id for end in work.unseen(conn, [job_id])])
+            work.expire(conn, 5), work.outages(conn), work.busy_slots(conn, now(conn))
+            conn.connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    young = steps_for_one_trial()
+    past = {"job_id": job_id, "purpose": "prove", "title": "", "order": {}, "state": "done", "seen": True}
+    store(lambda conn: conn.execute(work.WORK.insert(), [past] * 3000))
+    assert steps_for_one_trial() < 1.2 * young
