@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, func
 from sqlmodel import select
 
+from farm.evidence import Weakness
 from farm.messages import ProposalOrder
 from farm.spec.job import JobSpec
 from farm.store.tables import Experiment, Job
@@ -104,7 +105,7 @@ class Briefer:
     ) -> None:
         self._job_id, self._standing = job_id, standing
         self._search, self._journal, self._traces, self._lot = search, journal, traces, lot
-        self._exhibits = Exhibits(job_id)
+        self._exhibits = Exhibits(job_id, standing.metric)
         self._standing_text = render("standing.md.jinja", brief=standing)
 
     def order(self, conn: Connection, aim: Aim, keeps: Sequence[Keep], score: float | None) -> ProposalOrder:
@@ -116,8 +117,7 @@ class Briefer:
             **dict(self._standing),
             experiment=aim.experiment,
             score=score,
-            weakness=weakness
-            and WeaknessNote(cause=weakness.cause, fixtures=len(weakness.fixtures), share=weakness.share),
+            weakness=_noted(weakness) if weakness else None,
             strategy=aim.strategy,
             advice=ADVICE[aim.strategy],
             idea=clip(offer.idea, IDEA_CHARS) if offer and offer.idea else None,
@@ -163,6 +163,10 @@ class Briefer:
         return Redo(
             experiment=number, description=entry.description, diff=clip(diff or entry.unsaved_diff or "", REDO_CHARS)
         )
+
+
+def _noted(weakness: Weakness) -> WeaknessNote:
+    return WeaknessNote(cause=weakness.cause, fixtures=len(weakness.fixtures), share=weakness.share)
 
 
 def _in_short(exhibit: Exhibit) -> Exhibit:

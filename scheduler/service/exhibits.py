@@ -66,8 +66,8 @@ def held_in_texts(conn: Connection, source_id: int, fixtures: int) -> Iterator[s
 
 
 class Exhibits:
-    def __init__(self, job_id: int) -> None:
-        self._job_id = job_id
+    def __init__(self, job_id: int, metric: str) -> None:
+        self._job_id, self._metric = job_id, metric
         self._remembered: dict[tuple[int, str | None], Exhibit] = {}
 
     def of(self, conn: Connection, trial_ids: Sequence[int], cause: str | None = None) -> list[Exhibit]:
@@ -83,12 +83,13 @@ class Exhibits:
         fixture = conn.execute(ONE_FIXTURE, {"fixture": trial.fixture_id}).one()
         text = "[too large to show]" if fixture.content is None else input_text(_fixture(fixture))
         failures = sorted((Failure(**failure) for failure in trial.failures), key=lambda one: cause_of(one) != cause)
+        metrics = [(name, value) for name, value in trial.metrics.items() if name != self._metric]
         exhibit = Exhibit(
             fixture=short_line(fixture.name, 100),
             input=clip(text, INPUT_CHARS),
             outcome=trial.outcome,
             score=trial.score,
-            metrics={short_line(name, 40): value for name, value in list(trial.metrics.items())[:METRICS]},
+            metrics={short_line(name, 40): value for name, value in metrics[:METRICS]},
             failures=[
                 Failure(cause=short_line(failure.cause, 200), detail=short_line(failure.detail, DETAIL_CHARS))
                 for failure in failures[:FAILURES]

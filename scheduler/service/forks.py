@@ -86,7 +86,7 @@ def bring_back(lab: Lab, fork: Job) -> None:
     """Offer an ended fork's files in place of the best's."""
     lab.memory.returned.append(fork.id)
     lab.open_forks.discard(fork.id)
-    if fork.best_commit == fork.root_commit or fork.state == JobState.CANCELLED:
+    if fork.best_commit == fork.root_commit:
         return
     best = lab.search.best
     patch = lab.code.patch(best, lab.code.with_tree_of(fork.best_commit, best, f"Take the result of {fork.name}"))

@@ -61,9 +61,10 @@ class Journal:
         names = ("search", "description", "hypothesis", "insight", "files", "cost_usd")
         query = select(*(getattr(Experiment, name) for name in names)).where(Experiment.job_id == self._job_id)
         candidates = []
-        for saved, *words in conn.execute(query.order_by(col(Experiment.number))):
-            candidate = CANDIDATE.validate_python(saved)
-            self._entries[candidate.number] = Entry(*words, status=candidate.status, stored=True)
+        for row in conn.execute(query.order_by(col(Experiment.number))).mappings():
+            words = dict(row)
+            candidate = CANDIDATE.validate_python(words.pop("search"))
+            self._entries[candidate.number] = Entry(**words, status=candidate.status, stored=True)
             self._file(candidate)
             candidates.append(candidate)
         return candidates
