@@ -181,3 +181,22 @@ def test_the_docker_recipe(trial, example_files, docker_image, claude_cli, tmp_p
     )
     assert (trace.outcome, trace.failures) == (Outcome.SCORED, [])
     assert "snapkeep" in trial.requests[0].text
+
+
+def test_an_agent_that_a_command_starts_works_in_the_same_project(trial):
+    def script(request):
+        if "You review a release" in request.system:
+            return "One risk." if request.turn else write(request, "RISKS.md", "One.")
+        start = call("Agent", subagent_type="release:risk-reviewer", description="Review", prompt="Review it.")
+        return "Written." if request.turn else start
+
+    trace = trial(script, plugin={"command": "upgrade"})
+    assert (trace.outcome, trace.failures) == (Outcome.SCORED, [])
+    assert [event["tool"] for event in trace.events if event["type"] == "tool"] == ["Agent", "Write"]
+    assert trace.events[-1] == {"type": "wrote", "files": ["RISKS.md"]}
+
+
+def test_a_hook_that_blocks_the_prompt_is_named(trial):
+    trace = trial(candidate={"hooks/project-facts.sh": "echo no >&2; exit 2"})
+    assert "hook blocked: UserPromptSubmit" in causes(trace)
+    assert not trial.requests
