@@ -13,6 +13,7 @@ SENTENCE_WORDS = 4  # a shorter cause is the verifier's own word, numbers and al
 
 QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|`[^`]*`)(?!\w)""")
 WITH_A_DIGIT = re.compile(r"[-+]?(?:[\w/@-]|[.:,](?=\w))*\d(?:[\w/@-]|[.:,](?=\w))*")
+EXIT_STATUS = re.compile(r"[\w ]+ exited with status \d+(?:: |$)")  # its number is no id
 SEVERAL = re.compile(r"#(?:[,\s]+#)+")
 PRAISE = re.compile(
     r"\W*(?:all (?:\S+ ){0,2})?(?:ok|okay|pass|passed|correct|right|good|fine|perfect|success)\W*", re.IGNORECASE
@@ -27,7 +28,10 @@ def gist(text: str) -> str:
 
 def cause_of(failure: Failure) -> str:
     word = short_line(failure.cause, CAUSE_CHARS)
-    return gist(failure.cause) if len(word.split()) >= SENTENCE_WORDS else word
+    if len(word.split()) < SENTENCE_WORDS:
+        return word
+    status = EXIT_STATUS.match(word)
+    return f"{status[0]}{gist(word[status.end() :])}".strip() if status else gist(failure.cause)
 
 
 def causes_of(outcome: Outcome, failures: Sequence[Failure], complaint: str = "") -> tuple[str, ...]:

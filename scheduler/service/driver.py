@@ -151,7 +151,7 @@ class Driver:
     def conclude(self) -> None:
         """Finish the step. This may run git, so it comes before the transaction."""
         lab = self.lab
-        ending = self.ending or lab.search.ending()
+        ending = self.ending or self._ending_of_search()
         self._collect()
         self.scores_due = not ending and time.monotonic() - self._scores_at < SCORES_SECONDS
         if not self.scores_due:
@@ -175,6 +175,13 @@ class Driver:
         lab.lot.save(conn, moment)
         self._columns, self.unsaved = {}, False
         return self.orders.save(conn)
+
+    def _ending_of_search(self) -> Ending | None:
+        ending = self.lab.search.ending()
+        if not ending or ending.state is not JobState.FAILED:
+            return ending
+        words = self.lab.traces.why_no_score()
+        return ending if words in ending.reason else Ending(ending.state, f"{ending.reason.rstrip('.')}. {words}")
 
     def _take_runs(self, block: Block, rows: list[Any]) -> float:
         lab = self.lab

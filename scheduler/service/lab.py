@@ -86,7 +86,7 @@ class Lab:
             root=job.root_commit,
             code=code,
             seed=zlib.crc32(f"{job.key} {job.id}".encode()),
-            saved=Saved(memory.search, candidates, past.finished, pending) if candidates else None,
+            saved=Saved(memory.search, candidates, past.finished, pending, past.proposal_costs) if candidates else None,
         )
         open_forks = forks - set(memory.returned)
         search.held = bool(open_forks)

@@ -166,7 +166,9 @@ class Scheduler:
     def _say_why_waiting(self, conn: Connection, steward: Steward, job: JobFacts, survey: Survey) -> None:
         why = steward.trouble and f"trying again after: {steward.trouble}"
         if driver := steward.driver:
-            why = why_no_worker(survey.workers, driver.lab.spec) or survey.outages.get(job.id, "")
+            # An embedded farm starts its own worker, and reports it if that fails.
+            why = why_no_worker(survey.workers, driver.lab.spec) if survey.workers or not self._farm else ""
+            why = why or survey.outages.get(job.id, "")
             why = why or ("for its fork to end" if driver.lab.open_forks and not driver.orders else "")
         if why != job.waiting and job.state == JobState.RUNNING:
             mine = (JOB.c.id == job.id) & (JOB.c.owner == self.owner) & (JOB.c.state == JobState.RUNNING)

@@ -32,6 +32,7 @@ class AimedOrder(ProposalOrder):
 class Past:
     finished: list[tuple[Block, list[Run]]] = field(default_factory=list)
     pending: dict[int, Wish] = field(default_factory=dict)  # by work id
+    proposal_costs: list[float] = field(default_factory=list)
     labels: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
 
 
@@ -63,6 +64,9 @@ def read_past(conn: Connection, job: Job, journal: Journal, traces: Traces, comm
         note_order(journal, traces, block)
         note_runs(journal, traces, block, runs, commits.get(block.experiment or 0))
         past.finished.append((block, runs))
+    proposed = (WORK.c.purpose == Purpose.PROPOSE) & (WORK.c.state == WorkState.DONE) & WORK.c.seen
+    results = conn.scalars(select(WORK.c.result).where(WORK.c.job_id == job.id, proposed))
+    past.proposal_costs = [result["cost_usd"] for result in results]
     labelled = (WORK.c.purpose == Purpose.LABEL) & (WORK.c.state == WorkState.DONE)
     columns = WORK.c["id", "purpose", "experiment", "round", "order", "seen", "result"]
     for row in conn.execute(select(*columns).where(WORK.c.job_id == job.id, NOT_SEEN | labelled).order_by(WORK.c.id)):

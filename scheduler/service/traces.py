@@ -11,6 +11,7 @@ from farm.messages import Failure, LabelOrder, Labels
 from farm.store.tables import Trial
 from farm.words import Outcome
 from scheduler.service.causes import CAUSE_CHARS, causes_of
+from scheduler.service.text import short_line
 from scheduler.state import Run
 
 SAMPLED_COMMITS, SAMPLED_FIXTURES = 24, 48
@@ -36,6 +37,7 @@ class Traces:
         self._sign = 1 if maximise else -1
         self._top, self._bottom = float("-inf"), float("inf")
         self._names_causes = False
+        self._crash: Failure | None = None
         self._samples: dict[str, dict[int, Sample]] = {}  # by commit, then by fixture
         self._asked: set[int] = set()
         self._batches: dict[str, int] = {}
@@ -50,6 +52,7 @@ class Traces:
         failures = [Failure(**failure) for failure in row.failures]
         if row.score is None:
             run.causes = causes_of(outcome, failures)
+            self._crash = failures[0] if failures else self._crash
             return run
         merit = self._sign * row.score
         self._top, self._bottom = max(self._top, merit), min(self._bottom, merit)
@@ -58,6 +61,12 @@ class Traces:
         run.causes = tuple(map(sys.intern, causes_of(outcome, failures, complaint)))
         self._sample(commit, fixture, Sample(merit, row.id, bool(run.causes)), best)
         return run
+
+    def why_no_score(self) -> str:
+        """While no held-in trial has had a score: the latest one's own last words."""
+        if self._samples or not self._crash:
+            return ""
+        return short_line(" ".join(self._crash.detail.splitlines()[-3:]), 500)
 
     def passing(self, best: str, limit: int) -> list[int]:
         """The trials in which the best does best, with nothing found wrong."""

@@ -37,6 +37,14 @@ def test_praise_and_essays_are_no_cause(feedback):
     assert causes(complaint=feedback) == ()
 
 
+def test_a_crash_keeps_its_exit_status():
+    cause = "run exited with status 2: KeyError: 'row7'"
+    assert causes(cause, "run exited with status 3") == (
+        "run exited with status 2: KeyError: #",
+        "run exited with status 3",
+    )
+
+
 def test_a_crash_that_names_no_cause_has_its_outcome():
     assert causes_of(Outcome.TIMED_OUT, []) == ("timed-out",)
 

@@ -61,7 +61,8 @@ JOBS = {
     "clash": (
         """if has first && has last; then echo 0; elif has first || has last; then echo 2
         else echo '{"score": 1, "failures": [{"cause": "'$kind'"}]}'; fi""",
-        'if [ $number = 1 ]; then printf "first\\n%s\\n" "$(cat rules.txt)" > rules.txt; else echo last >> rules.txt; fi',
+        'if [ $number = 1 ]; then printf "first\\n%s\\n" "$(cat rules.txt)" > rules.txt\n'
+        "else echo last >> rules.txt; fi",
         "candidates = 2",
     ),
     "huge": (
