@@ -14,10 +14,18 @@ from farm.words import Outcome
 
 TAIL_CHARACTERS = 4000
 SHOWN_FAILURES = 5
-WHAT_IS_THERE = (
-    "A trial has only the committed files, without the fixtures: its own is at $FARM_FIXTURE. "
-    "Install dependencies with `setup`, and bring in other folders with `mounts` under [sandbox]."
-)
+HINTS = {  # by what a crash says
+    r"not found|No such file|No module named|Cannot find module": (
+        "A trial has only the committed files, without the fixtures: its own is at $FARM_FIXTURE. "
+        "Install dependencies with `setup`, and bring in other folders with `mounts` under [sandbox]."
+    ),
+    r"ANTHROPIC_API_KEY|authentication method|api\.anthropic\.com": (
+        "Model keys stay outside a trial. To let it call the model, set `gateway = true` under [evaluate]."
+    ),
+    r"name resolution|Could not resolve host|Network is unreachable|EAI_AGAIN|ENOTFOUND": (
+        "Only `setup` has the network, unless `network = true` is set under [sandbox]."
+    ),
+}
 
 
 class Checked(BaseModel):
@@ -66,8 +74,7 @@ def show(report: Report) -> None:
         first, number = report.failures[0], len(report.trials)
         which = f"Trial {number} of the baseline" if number > 1 else "The baseline"
         lines = [f"{which} gave no score{_on_fixture(report)}: {first.cause}", textwrap.indent(first.detail, "  ")]
-        if re.search(r"not found|No such file|No module named|Cannot find module", first.detail):
-            lines.append(WHAT_IS_THERE)
+        lines += [hint for sign, hint in HINTS.items() if re.search(sign, first.detail)]
         print(printable("\n".join([*filter(None, lines), *_causes(report.failures[1:])])), file=sys.stderr)
     else:
         print(printable("\n".join([*_baseline(report), *_outlook(report)])))

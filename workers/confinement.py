@@ -76,6 +76,8 @@ class Confinement:
             env["PATH"] = f"{home}/.local/bin:{env['PATH']}"
             if gpus:
                 env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        if not network and (self.borrowed or self._spec.evaluate.setup):
+            env["UV_NO_SYNC"] = "1"  # or `uv run` would take a fresh checkout's file times for a reason to reinstall
         if network:  # but for a proxy's password
             env |= {name: os.environ[name] for name in PROXIES if "@" not in os.environ.get(name, "@")}
         return env

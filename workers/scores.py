@@ -80,7 +80,7 @@ def _objects(lines: list[str], key: str | None) -> Iterator[Json]:
             text = "\n".join([line[start:], *lines[number + 1 :]])
         else:
             continue
-        found = []
+        found: list[Json] = []
         while text.startswith("{") and len(found) < MOST_OBJECTS:
             try:
                 value, end = decode(text)

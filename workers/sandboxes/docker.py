@@ -5,9 +5,10 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
@@ -21,7 +22,14 @@ from workers.sandboxes.container import Container
 DEFAULT_IMAGE = "python:3.12-slim"
 LABEL = "farm.worker"
 WARM_PER_WORKTREE = 3  # such as one for trials, one for proposals and one for setup
-NEVER_STARTED_SECONDS = 20
+WARM_SECONDS, SWEEP_SECONDS = 120, 20
+
+
+class Warm(NamedTuple):
+    folder: Path
+    shape: object
+    container: Container
+    since: float
 
 
 class Docker:
@@ -31,11 +39,12 @@ class Docker:
 
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._warm: dict[Path, dict[object, Container]] = {}
+        self._warm: list[Warm] = []  # the idle containers, oldest first
+        self._lock = threading.Lock()
         self._pulling = threading.Lock()
         self._closed = threading.Event()
         try:
-            self._api = docker.from_env(max_pool_size=64).api
+            self._api: Any = docker.from_env(max_pool_size=64).api
             info = self._api.info()
             # A worker that is itself in a container has FARM_HOME on a named volume, which the engine knows elsewhere.
             volume = os.environ.get("FARM_DOCKER_VOLUME")
@@ -48,39 +57,52 @@ class Docker:
         threading.Thread(target=self._sweep, name="docker-sweep", daemon=True).start()
 
     def run(self, command: Command, cancelled: threading.Event) -> Finished:
-        warm = self._warm.setdefault(command.folder, {})
         stdin = command.folder / "io" / ".stdin"
         try:
-            key = _shape(command)
-            container = warm.pop(key, None)
-            if container and not container.alive:
-                container.remove()
-                container = None
-            container = container or self._start(command)
-            try:
-                if command.stdin:
-                    stdin.unlink(missing_ok=True)
-                    stdin.write_bytes(command.stdin)
+            if command.stdin:
+                stdin.unlink(missing_ok=True)
+                stdin.write_bytes(command.stdin)
+            with self._container(command) as container:
                 return container.run(command, str(stdin) if command.stdin else os.devnull, cancelled)
-            finally:
-                if container.reusable:
-                    warm[key] = container
-                else:
-                    container.remove()
-                if len(warm) > WARM_PER_WORKTREE:
-                    warm.pop(next(iter(warm))).remove()
         except (DockerException, OSError) as error:
             raise Outage(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
 
     def forget(self, folder: Path) -> None:
-        for container in self._warm.pop(folder, {}).values():
-            container.remove()
+        self._remove(lambda warm: warm.folder == folder)
 
     def close(self) -> None:
         self._closed.set()
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(self.forget, list(self._warm)))
+        self._remove(lambda _: True)
         self._api.close()
+
+    @contextlib.contextmanager
+    def _container(self, command: Command) -> Iterator[Container]:
+        folder, shape = command.folder, _shape(command)
+        taken = self._take(lambda warm: warm.folder == folder and warm.shape == shape)
+        if taken and not taken[0].alive:
+            taken.pop().remove()
+        container = taken[0] if taken else self._start(command)
+        try:
+            yield container
+        finally:
+            if container.reusable:
+                with self._lock:
+                    self._warm.append(Warm(folder, shape, container, time.monotonic()))
+                    surplus = [warm.container for warm in self._warm if warm.folder == folder][:-WARM_PER_WORKTREE]
+                self._remove(lambda warm: warm.container in surplus)
+            else:
+                container.remove()
+
+    def _take(self, wanted: Callable[[Warm], bool]) -> list[Container]:
+        with self._lock:
+            taken = [warm.container for warm in self._warm if wanted(warm)]
+            self._warm = [warm for warm in self._warm if warm.container not in taken]
+        return taken
+
+    def _remove(self, unwanted: Callable[[Warm], bool]) -> None:
+        if containers := self._take(unwanted):
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(Container.remove, containers))
 
     def _start(self, command: Command) -> Container:
         image = command.image or os.environ.get("FARM_DOCKER_IMAGE") or DEFAULT_IMAGE
@@ -141,16 +163,17 @@ class Docker:
         return self._engine_home / path.relative_to(self._home) if path.is_relative_to(self._home) else path
 
     def _sweep(self) -> None:
-        """Remove what a worker made but was killed before starting; all other containers end by themselves."""
+        """Remove what has long been idle, and what any worker made but was killed before starting."""
         seen: set[str] = set()
         while True:
+            self._remove(lambda warm: warm.since < time.monotonic() - WARM_SECONDS)
             with contextlib.suppress(DockerException, OSError):
                 waiting = self._api.containers(all=True, filters={"label": LABEL, "status": "created"})
                 for found in waiting:
-                    if found["Id"] in seen or found["Created"] < time.time() - 10 * NEVER_STARTED_SECONDS:
+                    if found["Id"] in seen or found["Created"] < time.time() - WARM_SECONDS:
                         self._api.remove_container(found["Id"], v=True)
                 seen = {found["Id"] for found in waiting}
-            if self._closed.wait(NEVER_STARTED_SECONDS):
+            if self._closed.wait(SWEEP_SECONDS):
                 return
 
 

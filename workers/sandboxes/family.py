@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import io
 import os
 import signal
 import time
@@ -50,18 +51,24 @@ class AdoptedFamily:
         for pid in found:
             threads = []
             with contextlib.suppress(OSError):
-                threads = list(Path(f"/proc/{pid}/task").iterdir())
+                threads = os.listdir(f"/proc/{pid}/task") if pid != keeper else [str(pid)]  # noqa: PTH208
                 for thread in threads:
-                    found += map(int, (thread / "children").read_bytes().split())
+                    found += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
             if pid != keeper:
                 yield pid, len(threads)
+
+
+def _read(path: str) -> bytes:
+    """Without pathlib or a buffer, which cost more than the reading: a worker may have hundreds of keepers."""
+    with io.FileIO(path) as file:
+        return file.readall()
 
 
 def _bytes(pids: list[int], file: str, field: bytes) -> int:
     total = 0
     for pid in pids:
         with contextlib.suppress(OSError, IndexError):
-            total += int(Path(f"/proc/{pid}/{file}").read_bytes().split(field)[1].split(None, 1)[0]) * 1024
+            total += int(_read(f"/proc/{pid}/{file}").split(field)[1].split(None, 1)[0]) * 1024
     return total
 
 

@@ -19,7 +19,7 @@ from workers.sandboxes.family import AdoptedFamily, MarkedFamily
 from workers.sandboxes.output import HeadAndTail
 
 IGNORED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
-FIRST_LOOK, LONGEST_BETWEEN_LOOKS = 0.1, 0.5  # seconds; how often memory and processes are counted
+FIRST_LOOK, LONGEST_BETWEEN_LOOKS = 0.1, 2  # seconds; how often memory and processes are counted
 CHUNK = 1 << 16
 
 
@@ -107,7 +107,7 @@ class Keeper:
             if now >= next_look:
                 if limit := self._family.exceeded(launch.memory, launch.processes):
                     return -signal.SIGKILL, limit
-                next_look = now + min(FIRST_LOOK + (now - began) / 20, LONGEST_BETWEEN_LOOKS)
+                next_look = now + min(FIRST_LOOK + (now - began) / 10, LONGEST_BETWEEN_LOOKS)
             for source in select.select(sources, [], [], min(deadline, next_look) - now)[0]:
                 if source == self._worker.fileno():  # the worker hung up, or died
                     return -signal.SIGKILL, "cancelled"

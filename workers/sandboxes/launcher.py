@@ -60,7 +60,7 @@ class Launcher:
         with theirs:
             self._parent = subprocess.Popen(
                 [sys.executable, "-IS", "-c", START.format(adopt=self._adopt), *paths],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 env={name: os.environ[name] for name in ("LD_LIBRARY_PATH", "TMPDIR") if name in os.environ},
