@@ -40,8 +40,8 @@ class Scheduler:
         self._stewards: dict[int, Steward] = {}
         self._slots = Slots(self._office.fairness)
         self._workers: list[Worker] = []
-        self._surveyed = self._leased = float("-inf")
-        self._in_reach_since = time.monotonic()
+        self._surveyed = self._leased = self._in_reach_since = time.monotonic()
+        self._survey_due = True
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.is_set():
@@ -53,15 +53,14 @@ class Scheduler:
                 self._in_reach_since = time.monotonic()
                 continue
             heard = self._queue.wait_for_news(max(0, self._surveyed + SURVEY_SECONDS - time.monotonic()))
-            if heard and not (self._workers and self._stewards):
-                self._surveyed = float("-inf")  # the news can only be of a job or a worker
+            self._survey_due = heard and not self._workers  # the news can then only be of a job or a worker
         self._leave()
 
     def turn(self) -> None:
         for steward in self._stewards.values():
             self._advance(steward)
         unknown = any(each.driver and not self._slots.knows(each) for each in self._stewards.values())
-        if unknown or time.monotonic() - self._surveyed >= SURVEY_SECONDS:
+        if unknown or self._survey_due or time.monotonic() - self._surveyed >= SURVEY_SECONDS:
             self._survey()
         self._take_in()
         self._slots.fill(self._stewards.values())
@@ -104,7 +103,7 @@ class Scheduler:
         with self._db.read() as conn:
             survey = take_survey(conn, self._farm)
         elapsed = min(time.monotonic() - self._surveyed, self._settings.lease_seconds)
-        self._workers, self._surveyed = survey.workers, time.monotonic()
+        self._workers, self._surveyed, self._survey_due = survey.workers, time.monotonic(), False
         self._stewards = {job_id: steward for job_id, steward in self._stewards.items() if not steward.gone}
         if survey.jobs:
             with self._db.write() as conn:

@@ -38,12 +38,16 @@ class Event(BaseModel):
     spent_usd: float
 
 
-def require_permission(spec: NotifySpec, allowed: bool) -> None:
+def objection(spec: NotifySpec, allowed: bool) -> str:
+    """Why the job's [notify] table cannot be acted on; empty if it can."""
+    if spec.webhook and not spec.webhook.lower().startswith(("http://", "https://")):
+        return "notify.webhook must start with http:// or https://."
     if (spec.command or spec.webhook) and not allowed:
-        raise FarmError(
+        return (
             "The job has a [notify] table, which would act from the scheduler's host. "
             "Start the scheduler with --allow-notify, or take the table out, and submit the job again."
         )
+    return ""
 
 
 def kept(job: Job, experiment: Experiment, commit: str) -> Event:
@@ -123,8 +127,6 @@ def _post(url: str, event: Event) -> None:
     import http.client
     import urllib.request
 
-    if not url.startswith(("http://", "https://")):
-        raise FarmError("its address must start with http:// or https://")
     try:
         request = urllib.request.Request(url, event.model_dump_json().encode(), {"Content-Type": "application/json"})
         urllib.request.urlopen(request, timeout=SECONDS).close()

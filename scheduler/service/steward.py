@@ -129,7 +129,8 @@ class Steward:
         def read() -> Driver:
             with office.readers:
                 driver = Driver(office.db, self.id, office.owner, office.fairness, self.account)
-            notify.require_permission(driver.lab.spec.notify, office.allow_notify)
+            if objection := notify.objection(driver.lab.spec.notify, office.allow_notify):
+                raise FarmError(objection)
             return driver
 
         if not self._reading:
@@ -194,7 +195,7 @@ class Steward:
         events = [notify.kept(job, *keep) if keep else notify.ended(job) for keep in self._news]
         self._news.clear()
         wanted = load_spec(job).notify
-        if not (self._office.allow_notify and (wanted.command or wanted.webhook)):
+        if not (wanted.command or wanted.webhook) or notify.objection(wanted, self._office.allow_notify):
             return True
         self._telling = in_background(lambda: notify.deliver(wanted, events, job.repo), self._office.wake)
         return False
