@@ -9,6 +9,7 @@ from farm.messages import Proposal, ProposalOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
 from farm.model.chat import Json, ToolCall, ask, mistakes, tool, tool_result
+from farm.model.roles import prompt_file
 from farm.model.service import Rejected
 from farm.scope import path_refusal
 from workers.context import Context
@@ -45,12 +46,13 @@ def propose(context: Context, order: ProposalOrder) -> Draft:
 
 def _converse(caller: Caller, order: ProposalOrder, desk: "Desk") -> Finish:
     settings = caller.spec.propose
+    prompt = prompt_file(caller.spec) if caller.spec.evaluate.runner == "prompt" else None
     # From the most lasting part to the least, so that each call finds the longest prefix in the cache.
     opening = [text_block(_files(desk.editor), "5m"), text_block(render("propose_now", current=order.current))]
     messages: list[Json] = [{"role": "user", "content": opening}]
     request = {
         "tools": [tool(name, arguments) for name, arguments in TOOLS.items()],
-        "system": [text_block(render("propose", standing=order.standing), "1h")],
+        "system": [text_block(render("propose", standing=order.standing, prompt_file=prompt), "1h")],
         "messages": messages,
         "cache_control": {"type": "ephemeral"},
     }

@@ -7,6 +7,7 @@ from farm.messages import ProposalOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
 from farm.model.chat import ask
+from farm.model.roles import prompt_file
 from workers.prompts import render
 from workers.proposers import GaveUp
 from workers.proposers.editor import Editor
@@ -21,11 +22,14 @@ def rewrite(caller: Caller, order: ProposalOrder, editor: Editor) -> Finish:
     if not files:
         raise FarmError(f"`tools = false` needs `edit` to cover one text file. It covers {len(editor.editable)} files.")
     ((path, old),) = files.items()
+    spec = caller.spec
+    is_prompt = spec.evaluate.runner == "prompt" and path == prompt_file(spec)
+    task = render("rewrite_now", current=order.current, path=path, text=old, spec=spec, is_prompt=is_prompt)
     request = {
         "system": [text_block(render("rewrite", standing=order.standing), "1h")],
-        "messages": [{"role": "user", "content": render("rewrite_now", current=order.current, path=path, text=old)}],
+        "messages": [{"role": "user", "content": task}],
     }
-    reply = ask(caller, caller.spec.propose, request, caller.spec.propose.fallbacks)
+    reply = ask(caller, spec.propose, request, spec.propose.fallbacks)
     if reply.flaw:
         raise GaveUp(reply.flaw)
     new = _file_in(reply.text.strip()).rstrip()
