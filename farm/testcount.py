@@ -11,13 +11,8 @@ SUMMARIES = {
     "vitest": r"^ *Tests  +.*?(\d+) passed",
     "mocha": r"^ *(\d+) passing\b",
     "node --test, tape": r"^[#\u2139] pass +(\d+)$",
-    "node-tap": r"^# \{ total: \d+, pass: (\d+)",
     "ava": r"^ *(\d+) tests? passed$",
-    "bun": r"^ *(\d+) pass$",
-    "playwright": r"^ +(\d+) passed \([\d.]+m?[sm]\)$",
-    "deno": r"^(?:ok|FAILED) \| (\d+) passed",
     "cargo": r"^test result: \w+\. (\d+) passed;",
-    "dotnet": r"^(?:Passed|Failed)! +- Failed: +\d+, Passed: +(\d+)",
 }
 # These give a total, and after it the counts of tests that did not pass.
 TOTALS = {

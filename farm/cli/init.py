@@ -33,6 +33,7 @@ def init(
     prompt: Annotated[str | None, Option(help="Instead of --run: a prompt file.", rich_help_panel=WHAT)] = None,
     cases: Annotated[str | None, Option(help="The prompt's table of cases.", rich_help_panel=WHAT)] = None,
     expected: Annotated[str | None, Option(help="That table's answer column.", rich_help_panel=WHAT)] = None,
+    inputs: Annotated[list[str] | None, Option(help="An input column. Repeatable.", rich_help_panel=WHAT)] = None,
     image: Annotated[str | None, Option(help="The Docker image to run in.", rich_help_panel=WHAT)] = None,
     metric: Annotated[str | None, Option(help="Its name, or `wall_seconds`.", rich_help_panel=SCORE)] = None,
     pattern: Annotated[str | None, Option(help="A regex whose group is the score.", rich_help_panel=SCORE)] = None,
@@ -71,7 +72,7 @@ def init(
         init_plugin(repo.root, targets, say=talk.say, trial_usd=trial_usd, model=model, sandbox=sandbox, force=force)
         return
     _refuse_unused(flags, "a job without a plugin target", {"trial_usd"})
-    if prompt or cases or expected:
+    if prompt or cases or expected or inputs:
         _refuse_unused(flags, "a prompt's job", {"run", "setup", "build", "metric", "pattern", "direction"})
     if name and not force and (repo.root / f"{name}.toml").exists():
         raise FarmError(f"{name}.toml exists. Choose another --name, or add --force to replace it.")

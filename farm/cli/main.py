@@ -1,5 +1,6 @@
 """The `farm` command. Each subcommand's module is imported only when it is called, so that all start quickly."""
 
+import gc
 import pkgutil
 import sys
 from typing import Annotated, Any, NamedTuple
@@ -70,6 +71,8 @@ class LazyGroup(TyperGroup):
             single = typer.Typer(add_completion=False, rich_markup_mode="markdown")
             single.command(args[0])(pkgutil.resolve_name(f"farm.cli.{module}:{args[0]}"))
             self.add_command(typer.main.get_command(single))
+            gc.freeze()
+            gc.enable()
         return super().resolve_command(ctx, args)
 
 
@@ -90,6 +93,7 @@ def farm(
 
 
 def main() -> None:
+    gc.disable()  # until the command is loaded: imports leave no garbage, and looking for it takes a third of `status`
     app = typer.Typer(
         cls=LazyGroup,
         callback=farm,

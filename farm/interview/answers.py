@@ -26,6 +26,7 @@ class Answers:
     prompt: str | None = None
     cases: str | None = None
     expected: str | None = None
+    inputs: list[str] | None = None
     metric: str | None = None
     pattern: str | None = None
     direction: str | None = None
@@ -84,7 +85,7 @@ def job_text(answers: Answers, repo: str = "") -> str:
         "steering": answers.steering,
         "edit": answers.edit,
         "repo": repo,
-        "fixtures": {"all": answers.cases, "expected": answers.expected},
+        "fixtures": {"all": answers.cases, "expected": answers.expected, "inputs": answers.inputs},
         "evaluate": evaluate,
         "propose": {"command": answers.proposer} if answers.proposer else {"model": answers.model or DEFAULT_MODEL},
         "accept": {"guards": answers.guards},

@@ -16,7 +16,8 @@ TESTS = [
 ]
 NOT_SOURCE = [
     *TESTS,
-    *(".*", "bench*", "perf/", "doc/", "docs/", "example*/", "scripts/", "tools/", "dist/", "vendor/"),
+    *(".*", "bench*", "perf/", "doc/", "docs/", "example*/", "fuzz*/", "profil*/"),
+    *("scripts/", "tools/", "dist/", "vendor/"),
     *("setup.py", "noxfile.py", "*.config.*", "*.d.ts", "*.test-d.ts", "*_bench*.py"),
 ]
 SOURCE = re.compile(r".*\.(py|pyx|[cm]?[jt]sx?|rs|go|c|cc|cpp|h|hpp|java|kt|rb|php|cs|swift)")
@@ -65,13 +66,16 @@ class Checkout:
 
     def tests(self) -> list[str]:
         """Those patterns for tests that match a file."""
-        patterns, found = [], self.matching(*TESTS)
+        patterns, found = [], set(self.matching(*TESTS))
         for pattern in TESTS:
-            if any(matches([pattern], path) for path in found):
-                patterns.append(f"**/{pattern}**" if pattern.endswith("/") else pattern)
-                found = [path for path in found if not matches([pattern], path)]
+            own = {path for path in found if matches([pattern], path)}
+            found -= own
+            if own and pattern.endswith("/"):
+                patterns.append(f"{pattern}**" if all(path.startswith(pattern) for path in own) else f"**/{pattern}**")
+            elif own:
+                patterns.append(pattern)
         return patterns
 
-    def columns(self, table: str) -> list[str]:
-        rows = read_rows(self.root / Path(table).expanduser(), table, None)
+    def columns(self, table: str, answer: str | None) -> list[str]:
+        rows = read_rows(self.root / Path(table).expanduser(), table, answer)
         return list(dict.fromkeys(column for _, row in rows for column in row))

@@ -28,8 +28,7 @@ class Dialogue:
             if answer is None and not self.asking:
                 raise FarmError(f"{question} Nothing in this repo suggests an answer: give it with {flag}.")
             try:
-                if answer is not None:
-                    return parse("" if answer.lower() in NOTHING else answer)
+                return parse(required("") if answer is None else "" if answer.lower() in NOTHING else answer)
             except (ValueError, FarmError) as error:
                 if not self.asking:
                     raise FarmError(f"{flag}: {error}") from None

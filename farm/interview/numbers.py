@@ -13,11 +13,15 @@ TIMES = {"ns", "us", "\u00b5s", "\u03bcs", "ms", "s", "nsec", "usec", "msec", "s
 RATES = {"ops/s", "ops/sec", "req/s", "it/s", "MB/s"}
 UNITS = "|".join(sorted({*TIMES, *RATES, "%", "bytes", "kB", "KB", "MB"}, key=len, reverse=True))
 MEASURE = re.compile(rf"(?<![\w.,])({NUMBER}) ?({UNITS})(?![\w/])")
-LOWER = re.compile(
-    r"(?i)(^|[^a-z])(time|[nmu]?s|[nmu]?secs?|seconds|latency|p\d\d|loss|bpb|errors?|size|bytes|[kmg]b|memory|cost|"
-    r"duration|elapsed|perplexity|ppl|r?mse|mae)($|[^a-z])"
-)
-HIGHER = re.compile(r"(?i)per[_ ]?s|/s|ops|throughput|rate|score|acc|f1|precision|recall|passed|reward|pct|percent")
+# Words of a metric's name, and the direction that each suggests. The first that matches decides.
+DIRECTIONS = {
+    r"per (s|sec|second|minute)|[qrtf]ps|throughput|speedup": "max",
+    r"errors?|fail(ed|ures?)|miss(es)?|loss|bpb|perplexity|ppl|r?mse|mae": "min",
+    r"[nmu]?s|[nmu]?secs?|(milli)?seconds|(run)?time|latency|duration|elapsed|p\d\d": "min",
+    r"size|bytes|[kmg]i?b|memory|cost": "min",
+    r"score|acc|accuracy|f1|auc|precision|recall|passed|pass rate|reward|coverage": "max",
+}
+FILLERS = {"a", "the", "of", "in", "is", "x", "took", "loop", "loops", "std", "dev"}
 MOST = 12
 
 
@@ -30,9 +34,8 @@ class Found(NamedTuple):
 
 def direction_of(metric: str) -> str | None:
     """What a metric's name suggests, if anything."""
-    if re.search(r"(?i)err|fail|miss", metric) or (LOWER.search(metric) and not HIGHER.search(metric)):
-        return "min"
-    return "max" if HIGHER.search(metric) else None
+    words = " ".join(re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).replace("/", " per ").lower()))
+    return next((better for pattern, better in DIRECTIONS.items() if re.search(rf"\b({pattern})\b", words)), None)
 
 
 def _literal(text: str) -> str:
@@ -55,7 +58,8 @@ def _in_prose(output: str) -> Iterator[Found]:
         pattern = rf"{_literal(before)}([-+\d.eE]+) ?{re.escape(match[2])}"
         if re.findall(pattern, text)[-1:] == [match[1]]:
             unit = {"%": "percent", "\u00b5s": "us", "\u03bcs": "us"}.get(match[2], match[2].replace("/", "_per_"))
-            words = re.findall(r"[a-z][a-z\d]*", before.lower())[:3] or ["time" if match[2] in TIMES else "value"]
+            words = [word for word in re.findall(r"[a-z][a-z\d]*", before.lower()) if word not in FILLERS][:3]
+            words = words or ["time" if match[2] in TIMES else "value"]
             yield Found("_".join([*words, unit.lower()]), float(match[1]), pattern, line)
 
 

@@ -20,7 +20,7 @@ def _attempt(interview: Interview) -> Attempt:
     job = interview.job
     after = f", after `{job.setup}`" if job.setup else ""
     shared = f", with {', '.join(job.mounts)} mounted read-only" if job.mounts else ""
-    interview.talk.say(f"Trying it once on the last commit{after}{shared} ...")
+    interview.talk.say(f"Trying `{job.run or job.prompt}` once on the last commit{after}{shared} ...")
     metric = job.metric or ("score" if job.prompt or job.pattern else WALL_SECONDS)
     with interview.draft(replace(job, name="init", metric=metric, direction="max", proposer="true")) as path:
         attempt = try_job(path, interview.sandbox, job.mounts)

@@ -14,6 +14,8 @@ from farm.interview.state import Interview
 from farm.interview.suggest import TABLES, for_goal, suggestions, toolchain
 
 PROMPT_FILE = re.compile(r".+\.(md|txt|prompt)", re.IGNORECASE)
+BLANK = re.compile(r"\{\{? *(\w+) *\}\}?")
+NO_INPUT = re.compile(r"\b(id|index|notes?|split|explanation|rationale|predicted|prediction)\b")
 ASK_SETUP = "What installs its dependencies?"
 ASK_BUILD = "What must each candidate build or pass first, untimed?"
 
@@ -63,8 +65,12 @@ def _ask_commands(interview: Interview) -> None:
     tools = toolchain(interview.repo, job.run or "")
     if job.setup is None:
         job.setup = talk.ask(ASK_SETUP, "--setup", hint.setup or tools.setup, str)
+    python = "python3" if tools.setup and ".venv" not in job.setup and "uv sync" not in job.setup else tools.python
+    if python != "python3" and job.run:
+        # A bare `python` would find no dependencies, or worse, an installed copy of the code under test.
+        job.run = re.sub(r"^(python3? |(?=pytest\b))", lambda m: python + (" " if m[1] else " -m "), job.run)
     if job.build is None and hint.build is None and not interview.runs_tests:
-        job.build = talk.ask(ASK_BUILD, "--build", tools.tests, str)
+        job.build = talk.ask(ASK_BUILD, "--build", tools.tests.replace(tools.python, python), str)
     in_docker = interview.sandbox == "docker" or (interview.sandbox == "auto" and not shutil.which("bwrap"))
     if job.image is None and in_docker:
         job.image = tools.image
@@ -79,23 +85,37 @@ def _ask_cases(interview: Interview) -> None:
             raise ValueError(f"{answer} is no CSV, TSV or JSON Lines file.")
         return path
 
+    if blank := BLANK.search(repo.text(job.prompt or "")):
+        talk.say(f"{blank[0]} in the prompt is not filled in: each case is sent after the prompt, as the message.")
     likely = interview.hint.cases or next(iter(repo.matching(*TABLES)), None)
     job.cases = (
         repo.relative(job.cases) if job.cases else talk.ask("Which table holds the cases?", "--cases", likely, table)
     )
-    if job.expected is not None:
-        return
-    columns = repo.columns(job.cases)
-    listed = ", ".join(columns)[:200]
+    _ask_columns(interview, job.cases)
+
+
+def _ask_columns(interview: Interview, table: str) -> None:
+    job, talk = interview.job, interview.talk
+    columns = {plain(name): name for name in interview.repo.columns(table, job.expected)}
+    listed = ", ".join(columns.values())[:200]
 
     def column(answer: str) -> str:
-        if plain(answer) not in map(plain, columns):
-            raise ValueError(f"{job.cases} has no such column. It has: {listed}.")
-        return answer
+        if plain(answer) not in columns:
+            raise ValueError(f'{table} has no column "{answer}". It has: {listed}.')
+        return columns[plain(answer)]
 
-    named = (name for name in columns if plain(name) in ANSWER_NAMES)
-    likely = next(named, columns[-1] if len(columns) == 2 else None)
-    job.expected = talk.ask(f"Which column holds the right answer ({listed})?", "--expected", likely, column)
+    if job.expected is None:
+        named = [name for key, name in columns.items() if key in ANSWER_NAMES]
+        named += [name for key, name in columns.items() if ANSWER_NAMES & set(key.split())]
+        likely = next(iter(named), [*columns.values()][-1] if len(columns) == 2 else None)
+        job.expected = talk.ask(f"Which column holds the right answer ({listed})?", "--expected", likely, column)
+    others = {key: name for key, name in columns.items() if key != plain(job.expected)}
+    if job.inputs is None and len(others) > 1:
+        blanks = {plain(name) for name in BLANK.findall(interview.repo.text(job.prompt or ""))}
+        inputs = [name for key, name in others.items() if key in blanks]
+        inputs = inputs or [name for key, name in others.items() if not NO_INPUT.search(key)]
+        question = "Which columns does the model get?"
+        job.inputs = talk.ask(question, "--inputs", _listed(inputs), lambda answer: [*map(column, _words(answer))])
 
 
 def _ask_scope(interview: Interview) -> None:
@@ -103,8 +123,7 @@ def _ask_scope(interview: Interview) -> None:
     if not job.edit:
         likely = [job.prompt] if job.prompt else interview.hint.edit
         likely = likely or repo.sources() + (repo.tests() if interview.runs_tests else [])
-        listed = " ".join(shlex.quote(word) if re.search(r"""[\s'",]""", word) else word for word in likely)
-        job.edit = talk.ask("Which files may change?", "--edit", listed or None, _words)
+        job.edit = talk.ask("Which files may change?", "--edit", _listed(likely), _words)
     job.edit = [repo.pattern(word) for word in job.edit]
     if job.off_limits is None:
         job.off_limits = [talk.ask("What is off limits? Name files, or say it in words.", "--off-limits", "", str)]
@@ -116,6 +135,10 @@ def _ask_scope(interview: Interview) -> None:
                 break
         else:
             job.constraints.append(f"Off limits: {limit.rstrip('.')}.")
+
+
+def _listed(words: list[str]) -> str | None:
+    return " ".join(shlex.quote(word) if re.search(r"""[\s'"`,\\]""", word) else word for word in words) or None
 
 
 def _words(answer: str) -> list[str]:

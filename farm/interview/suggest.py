@@ -54,12 +54,13 @@ def _node(repo: Checkout) -> Toolchain | None:
     return Toolchain(install if needed else "", "npm test" if "test" in _npm_scripts(repo) else "", "node:22")
 
 
-def _python(repo: Checkout) -> Toolchain | None:
+def _python(repo: Checkout, command: str = "") -> Toolchain | None:
     if not (modules := repo.matching("*.py")):
         return None
     tests = repo.matching("test_*.py", "*_test.py", "tests.py")
     packaged = "setup.py" in repo.files or re.search(r"(?m)^\[(project|tool\.poetry)\]", repo.text("pyproject.toml"))
-    wanted = [f"-r {shlex.quote(file)}" for file in repo.matching("/requirements*.txt", "!*doc*")]
+    beside = [f"/{folder}/requirements*.txt" for folder in re.findall(r"([\w/.-]+)/[\w.-]+\.py\b", command)]
+    wanted = [f"-r {shlex.quote(file)}" for file in repo.matching("/requirements*.txt", *beside, "!*doc*")]
     wanted += ["-e ."] * bool(packaged) + ["pytest"] * bool(tests)
     setup, python = "", "python3"
     if venv := next(repo.root.glob("*/pyvenv.cfg"), None):
@@ -74,10 +75,9 @@ def _python(repo: Checkout) -> Toolchain | None:
 
 def toolchain(repo: Checkout, command: str = "") -> Toolchain:
     """That of the command, or else of the repo."""
-    node, python = _node(repo), _python(repo)
+    node, python = _node(repo), _python(repo, command)
     if python and re.search(r"\b(python[\d.]*|pytest|uv)\b", command):
-        own = python.python in command or "uv " in command or ".venv" in command
-        return python if own else Toolchain("", python.tests.replace(python.python, "python3"), "")
+        return python
     if known := node or python:
         return known
     if "Cargo.toml" in repo.files:
@@ -120,7 +120,7 @@ def _research(repo: Checkout) -> Iterator[Answers]:
 
 def _prompts(repo: Checkout) -> Iterator[Answers]:
     tables = repo.matching(*TABLES)
-    for prompt in repo.matching(*PROMPTS)[:3] if tables else []:
+    for prompt in repo.matching(*PROMPTS)[:6] if tables else []:
         nearest = max(tables, key=lambda table: len(os.path.commonpath([table, prompt])))
         yield Answers(name="better-prompt", goal="Answer more of the cases correctly.", prompt=prompt, cases=nearest)
 

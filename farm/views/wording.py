@@ -137,7 +137,7 @@ def job_facts(job: JobRow) -> dict[str, str]:
     if scores.best_number:
         facts["Best"] = f"{standing_text(scores.best)}, since #{scores.best_number}"
     elif scores.proposals:
-        facts["Best"] = f"the baseline: no change {'was' if job.state.ended else 'is yet'} shown to help"
+        facts["Best"] = "still the baseline"
     if scores.sealed:
         facts["Sealed gain"] = gain_text(scores.sealed)
     if scores.noise:
