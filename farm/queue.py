@@ -108,7 +108,7 @@ class Queue:
         """Whether there was a `wake` since the last call, or within `timeout` seconds."""
         try:
             if self._news is None:
-                self._news = self._redis.pubsub()  # type: ignore[no-untyped-call]
+                self._news = self._redis.pubsub()
                 self._news.subscribe(f"farm:{audience}")  # its confirmation stands for the news that was missed
             heard = self._news.get_message(timeout=timeout) is not None
             while heard and self._news.get_message() is not None:

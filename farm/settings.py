@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from platformdirs import user_data_path
 from farm.errors import FarmError
 
 LONGEST_SOCKET_PATH = 100
+LEAST_FREE_BYTES = 16 << 20
 LONG_LIVED = ""  # the name of the farm that `farm submit` reaches
 
 
@@ -58,6 +60,13 @@ def make_private(folder: Path) -> Path:
     except OSError as error:
         raise FarmError(f"Cannot make {folder}: {error.strerror}. Set FARM_HOME to a folder of your own.") from error
     return folder
+
+
+def disk_is_full(home: Path) -> bool:
+    try:
+        return shutil.disk_usage(home).free < LEAST_FREE_BYTES
+    except FileNotFoundError:
+        return False
 
 
 def _count(variable: str, default: int) -> int:

@@ -1,5 +1,6 @@
 """Celery's worker, set up to fetch a task the moment that a slot is free, and never before."""
 
+import itertools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,6 @@ from celery.exceptions import Ignore
 from celery.worker.consumer import Consumer
 from celery.worker.control import control_command, ok
 from kombu.asynchronous import get_event_loop
-from kombu.utils.functional import maybe_list
 
 from farm.queue import SHARED_QUEUE, TASK, own_queue, work_id_of
 from farm.settings import LONG_LIVED
@@ -31,17 +31,24 @@ class Pool(TaskPool):  # type: ignore[misc]
 
     def on_apply(self, *arguments: Any, **options: Any) -> Any:
         applied = super().on_apply(*arguments, **options)
-        # Left alone, the event loop would sleep for up to a second beside the freed slot.
-        applied.f.add_done_callback(lambda _: get_event_loop().call_soon(lambda: None))
+        applied.f.add_done_callback(_wake_event_loop)
         return applied
+
+
+def _wake_event_loop(_: object) -> None:
+    """Left alone, it would sleep for up to a second beside the freed slot."""
+    if loop := get_event_loop():
+        loop.call_soon(lambda: None)  # type: ignore[no-untyped-call]
 
 
 class EagerConsumer(Consumer):  # type: ignore[misc]
     def ensure_connected(self, conn: Any) -> Any:
         """Celery's own pauses between tries grow to half a minute."""
 
-        def warn(error: Exception, pause: float) -> None:
-            if 0.5 < pause < 0.8:
+        tries = itertools.count()
+
+        def warn(error: Exception, _pause: float) -> None:
+            if next(tries) % 30 == 3:  # not while it is only starting, and then once a minute
                 log.warning("Waiting for the broker: %s", error)
 
         return conn.ensure_connection(warn, interval_start=0.1, interval_step=0.2, interval_max=2)
@@ -69,7 +76,7 @@ def make_consumer(app: Celery, worker: Worker, work: Callable[[int], str], revok
 
     # Celery's own revoke cannot stop a thread, and the work would be sent again as lost.
     def revoke_work(state: Any, task_id: str | list[str], **_: object) -> Any:
-        task_ids = maybe_list(task_id)
+        task_ids = [task_id] if isinstance(task_id, str) else task_id
         revoke([work_id for each in task_ids if (work_id := work_id_of(each)) is not None])
         return ok(f"revoked {task_ids}")
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from farm.errors import Cancelled
 from farm.queue import Queue
@@ -116,4 +117,9 @@ def tolerating_outage() -> Iterator[None]:
     try:
         yield
     except UNAVAILABLE as error:
-        log.warning("The database is out of reach: %s", cause_of(error))
+        _warn_once(cause_of(error), minute=int(time.monotonic() // 60))
+
+
+@lru_cache(maxsize=8)
+def _warn_once(cause: str, minute: int) -> None:
+    log.warning("The database is out of reach: %s", cause)

@@ -1,6 +1,5 @@
 """A worker process. SIGTERM or Ctrl-C drains it; a second one, or SIGQUIT, breaks off its work."""
 
-import gc
 import json
 import logging
 import os
@@ -18,7 +17,7 @@ from farm.embedded.options import BREAK_OFF, WorkerOptions, machine_cpus
 from farm.embedded.process import GRACE_SECONDS, REFUSED
 from farm.errors import FarmError
 from farm.queue import Queue
-from farm.settings import LONG_LIVED, settings
+from farm.settings import LONG_LIVED, disk_is_full, settings
 from farm.store import fleet, work
 from farm.store.database import wait_for_database
 from farm.store.tables import Worker
@@ -52,6 +51,7 @@ class Process:
     def __init__(self, options: WorkerOptions) -> None:
         config = settings()
         self.worker = describe(options, config.host)
+        self.home = config.home
         self.tick = min(1, config.lease_seconds / 5)
         self.queue = Queue()
         self.db = wait_for_database(upgrade=False)
@@ -65,7 +65,6 @@ class Process:
         for number in DRAIN + AT_ONCE:
             signal.signal(number, lambda number, _: self.signals.put(number))
         allow_open_files(1024 + FILES_FOR_A_SLOT * self.worker.slots)
-        gc.freeze()
         for duty in (self.consume, self.listen, self.keep_tidy):
             threading.Thread(target=duty, daemon=True).start()
         log.info("%s is ready, with %s slots", self.worker.name, self.worker.slots)
@@ -79,7 +78,7 @@ class Process:
 
     def tend(self, seconds: float, *, leaving: bool) -> int | None:
         """Keeps the leases, then waits for a signal."""
-        full = self.slots.disk_is_full()
+        full = disk_is_full(self.home)
         if full and not self.worker.draining:
             log.warning("The disk is full, so no work is taken until there is room")
         self.consumer.pool.taking = not (leaving or full)
@@ -106,7 +105,7 @@ class Process:
         while True:
             time.sleep(TIDY_SECONDS)
             with tolerating_outage():
-                tidy(self.db, settings().home, patience=TIDY_SECONDS)
+                tidy(self.db, self.home, patience=TIDY_SECONDS)
 
     def revoke(self, work_ids: list[int]) -> None:
         with self.db.write() as conn:

@@ -1,7 +1,6 @@
 """The one Celery task: claim a piece of work, do it, and store how it ended."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -11,7 +10,7 @@ from farm.errors import Cancelled, FarmError, Outage, OverBudget
 from farm.git import GitError
 from farm.messages import Order, TrialOrder
 from farm.queue import Queue
-from farm.settings import Settings
+from farm.settings import Settings, disk_is_full
 from farm.spec.job import JobSpec
 from farm.store import claims, jobs
 from farm.store.claims import Claim, Result
@@ -24,7 +23,6 @@ from workers.leases import Lease, Leases, tolerating_outage
 from workers.meter import Meter
 from workers.trial import run_trials
 
-LEAST_FREE_BYTES = 16 << 20
 ATTEMPTS_AFTER_A_BUG = 3
 Record = Callable[[Connection], object]
 
@@ -65,12 +63,6 @@ class Slots:
         finally:
             self._leases.drop(lease)
 
-    def disk_is_full(self) -> bool:
-        try:
-            return shutil.disk_usage(self._settings.home).free < LEAST_FREE_BYTES
-        except FileNotFoundError:
-            return False
-
     def _attempt(self, lease: Lease) -> tuple[str, Record]:
         claim = lease.claim
         try:
@@ -93,14 +85,14 @@ class Slots:
             result = perform(context, claim.order)
         finally:
             meter.close()
-        if self.disk_is_full():
+        if disk_is_full(self._settings.home):
             raise Outage("its result may be the disk's fault")
         return result
 
     def _judge(self, claim: Claim, error: Exception) -> tuple[str, Record]:
         """Whether the work is tried again. No error here is a verdict on the candidate."""
         fault, attempts, after = str(error), self._settings.attempts, None
-        if self.disk_is_full() or "No space left on device" in fault:
+        if disk_is_full(self._settings.home) or "No space left on device" in fault:
             fault = f"the disk that holds {self._settings.home} on {claim.host} is full"
         elif isinstance(error, Outage):
             after = error.retry_after

@@ -21,13 +21,14 @@ def tidy(db: Database, home: Path, *, patience: float) -> None:
     with db.read() as conn:
         moment = now(conn)
         jobs = conn.execute(select(JOB.c.key, JOB.c.ended_at, JOB.c.lease_until)).all()
-    over = {job.key: job.lease_until < moment and (job.ended_at or moment) + patience < moment for job in jobs}
+    live = {job.key for job in jobs if job.lease_until >= moment or (job.ended_at or moment) + patience >= moment}
+    over = {job.key: job.key not in live for job in jobs}  # forks share their parent's key
     caches = [folder for kind in JOB_CACHES for folder in (home / kind).glob("*")]
     # A cache of no job here may be that of a `farm check`, or of a farm on another database.
     unwanted = [folder for folder in caches if over.get(folder.name, _idle(folder) > DAY)]
     unwanted += [log for log in (home / "logs").glob("*.log") if _idle(log) > 7 * DAY]
     sweep(home / "work")
-    if not patience and all(over.values()) and not any((home / "work").glob("*/*")):
+    if not patience and not live and not any((home / "work").glob("*/*")):
         unwanted += (home / "setup").glob("*/")
     for path in unwanted:
         with suppress(OSError):

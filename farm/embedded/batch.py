@@ -1,19 +1,21 @@
 """The jobs of one `farm run`."""
 
+import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from farm.embedded.local import home_tag
 from farm.embedded.locks import sole_use
 from farm.embedded.options import WorkerOptions, machine_cpus
 from farm.errors import FarmError
 from farm.jobfile import load_jobs
 from farm.model.checks import check_credentials
-from farm.settings import LONG_LIVED, settings
+from farm.settings import disk_is_full, settings
 from farm.spec.job import JobSpec
 from farm.store import jobs, spend, work
-from farm.store.database import open_database
+from farm.store.database import UNAVAILABLE, open_database
 from farm.store.jobs import JOB
 from farm.store.spend import BUDGET
 from farm.store.tables import Job
@@ -54,14 +56,23 @@ class Batch(ExitStack):
         self._started, self._restarted = True, restart
 
     def watch(self, alive: Callable[[], bool]) -> None:
-        watch(self._db, self._ids, alive)
+        home, was_full = settings().home, False
+
+        def carry_on() -> bool:
+            nonlocal was_full
+            if (full := disk_is_full(home)) and not was_full:  # which the scheduler cannot store for `status`
+                print(f"The disk that holds {home} is full. The jobs carry on once there is room.", file=sys.stderr)
+            was_full = full
+            return alive()
+
+        watch(self._db, self._ids, carry_on)
         deadline = time.monotonic() + NOTIFY_SECONDS
         while any(job.owner for job in self._jobs()) and alive() and time.monotonic() < deadline:
             time.sleep(0.05)  # the scheduler lets go of a job once it has told of its end
 
     def wind_up(self) -> None:
         """Once the farm has stopped: pauses what has not ended, and prints each job's last words."""
-        with self._db.write() as conn:
+        with suppress(*UNAVAILABLE), self._db.write() as conn:  # the same command resumes them either way
             members = self._with_forks()
             work.take_over(conn, members)
             running = JOB.update().where(JOB.c.id.in_(members), JOB.c.state == JobState.RUNNING)
@@ -70,7 +81,7 @@ class Batch(ExitStack):
             return
         for job_id in self._ids:
             last_words(self._db, job_id)
-        if any(job.state == JobState.PAUSED for job in self._jobs()):
+        if not all(JobState(job.state).ended for job in self._jobs()):
             print("\nPaused. The same command carries on" + (", without --restart." if self._restarted else "."))
 
     def succeeded(self) -> bool:
@@ -94,7 +105,7 @@ class Batch(ExitStack):
             job = jobs.job_in(conn, spec.repo, spec.name)
             if job is None:
                 return
-            if job.farm == LONG_LIVED and not JobState(job.state).ended and jobs.is_driven(conn, job):
+            if not job.farm.startswith(home_tag()) and not JobState(job.state).ended and jobs.is_driven(conn, job):
                 raise FarmError(f"{busy} with `farm pause {spec.name}`.")
             work.take_over(conn, jobs.family(conn, job.id))
 

@@ -4,17 +4,24 @@ import os
 import shutil
 import signal
 import socket
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from farm.embedded.options import BREAK_OFF, WorkerOptions
-from farm.embedded.process import Child, module_command
+from farm.embedded.process import Child, part_command
 from farm.settings import make_private, settings, socket_path
 
 
+def home_tag() -> str:
+    """Starts the name of every embedded farm that uses this FARM_HOME, and so its locks."""
+    config = settings()
+    return f"{zlib.crc32(config.host.encode() + bytes(config.home)):08x}"
+
+
 def scheduler_command(farm: str, flags: Sequence[str]) -> list[str]:
-    return module_command("scheduler.main", "--farm", farm, *flags)
+    return part_command("scheduler.main", "--farm", farm, *flags)
 
 
 def broker_command(address: Path) -> list[str]:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 from dataclasses import asdict, dataclass, field
 
-from farm.embedded.process import module_command
+from farm.embedded.process import part_command
 from farm.settings import LONG_LIVED
 
 ANY_LABEL = "*"
@@ -45,7 +45,7 @@ class WorkerOptions:
     farm: str = LONG_LIVED
 
     def command(self) -> list[str]:
-        return module_command("workers.main", json.dumps(asdict(self)))
+        return part_command("workers.main", json.dumps(asdict(self)))
 
     def slot_count(self) -> int:
         return self.slots or max(machine_cpus(), FEWEST_DEFAULT_SLOTS)

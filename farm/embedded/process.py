@@ -34,6 +34,12 @@ def module_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
+def part_command(module: str, *arguments: str) -> list[str]:
+    """Calls a module's `main`. Collecting garbage during its imports would make them take a fifth longer."""
+    script = f"import gc; gc.disable(); import {module}; gc.freeze(); gc.enable(); {module}.main()"
+    return [sys.executable, "-P", "-c", script, *arguments]
+
+
 class Child:
     """Its output goes to `log`, or else where ours does."""
 

@@ -1,5 +1,6 @@
 """`farm run`: jobs on a farm of their own, from start to last words."""
 
+import gc
 import secrets
 import signal
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from farm.embedded.local import local_farm
+from farm.embedded.local import home_tag, local_farm
 from farm.embedded.options import ANY_LABEL, WorkerOptions
 
 INTERRUPTED = 130
@@ -16,10 +17,13 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def run_jobs(files: Sequence[Path], options: WorkerOptions, *, restart: bool = False, usd: float | None = None) -> int:
     """Gives the exit status: 0 if every job met a stop rule, 130 after Ctrl-C, else 1."""
-    options = replace(options, farm=secrets.token_hex(4), labels=[ANY_LABEL])
+    options = replace(options, farm=f"{home_tag()}-{secrets.token_hex(3)}", labels=[ANY_LABEL])
     with interruptible(), local_farm(options, ["--allow-notify"], quiet=True) as farm:
+        gc.disable()
         from farm.embedded.batch import Batch  # slow to import, so the parts start first
 
+        gc.freeze()
+        gc.enable()
         with Batch(options) as batch:
             try:
                 batch.submit(files, restart=restart, usd=usd)

@@ -166,9 +166,8 @@ def expire(conn: Connection, attempts: int) -> None:
     """Hands out again the work of workers that have gone silent, and fails what has lost `attempts` of them."""
     moment = now(conn)
     overdue = select(WORK.c.id).where(WORK.c.lease_until > 0, WORK.c.lease_until < moment)
-    ids = conn.scalars(
-        overdue.with_for_update(key_share=True, skip_locked=True)
-    ).all()  # a frozen worker holds its rows
+    # A worker that froze inside a transaction still has its rows locked.
+    ids = conn.scalars(overdue.with_for_update(key_share=True, skip_locked=True)).all()
     if not ids:
         return
     lapsed = WORK.c.id.in_(ids)

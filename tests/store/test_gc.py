@@ -18,6 +18,7 @@ def names(store):
 
 def test_gc_removes_only_what_can_be_made_again(store, farm, farm_home):
     store.job(name="live"), store.job(name="over", state="complete", ended_at=1)
+    store.job(name="fork", key="live", state="complete", ended_at=1)
     folders = [
         "mirrors/live",
         "mirrors/over",
@@ -37,7 +38,7 @@ def test_gc_removes_only_what_can_be_made_again(store, farm, farm_home):
         "mirrors/checked",
         "setup/a",
     ]
-    assert names(store) == ["live", "over"]
+    assert names(store) == ["live", "over", "fork"]
 
 
 def test_gc_deletes_no_running_job_and_no_gain_that_is_nowhere_else(store, farm, farm_home):

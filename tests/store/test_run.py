@@ -82,6 +82,7 @@ def test_usd_caps_jobs_together(db, farm, gate, job_file):
     costly = {"then": """echo '{"score": 1, "cost_usd": 0.3}'""", "propose": "echo $$ >> a.txt"}
     done = farm("run", job_file("", **costly), job_file("", **costly), "--usd", 1, "--slots", 1, "--sandbox", "none")
     assert (done.returncode, states(db)) == (0, [MET] * 2)
+    assert all("candidates" not in job.reason for job in Store(db).rows(Job))
     assert 0 < sum(job.spent_usd for job in Store(db).rows(Job)) <= 1
 
 

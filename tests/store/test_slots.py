@@ -74,7 +74,7 @@ def test_a_crash_on_a_full_disk_is_no_verdict(store, hire, gate, submit_job, mon
     work_id = store.add(submit_job(store.db, then="exit 1"))
     running = hire().begin(work_id)
     gate.trial()
-    monkeypatch.setattr(tasks, "LEAST_FREE_BYTES", 2**62)
+    monkeypatch.setattr("farm.settings.LEAST_FREE_BYTES", 2**62)
     gate.open()
     assert "is full" in running.result(PATIENCE)
     assert (store.work(work_id).state, store.rows(Trial)) == ("queued", [])
