@@ -1,4 +1,4 @@
-"""The chaos run: `sudo -E python -m benchmarks.chaos --rounds 10`. It exits 1 if an invariant is broken."""
+"""The chaos run: `python -m benchmarks.chaos`, as root. It exits 1 if an invariant is broken."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 from sqlalchemy import func, select
 
@@ -155,6 +156,8 @@ def main() -> None:
         print(*violations, f"{len(violations)} violations", sep="\n")
         if violations:
             sys.exit(1)
+        for disk in filter(Path.is_mount, farm.folder.iterdir()):
+            subprocess.run(["umount", disk], check=True)
 
 
 if __name__ == "__main__":

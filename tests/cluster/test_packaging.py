@@ -2,6 +2,7 @@
 
 import subprocess
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def test_the_demo_runs_from_a_git_url(install, tmp_path):
 
 def test_every_dependency_is_pinned_within_its_range():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    wanted = project["project"]["dependencies"] + sum(project["dependency-groups"].values(), [])
+    wanted = chain(project["project"]["dependencies"], *project["dependency-groups"].values())
     pins = [Requirement(line) for line in (ROOT / "constraints.txt").read_text().splitlines()]
     assert not any(pin.url for pin in pins)
     versions = {canonicalize_name(pin.name): str(pin.specifier).removeprefix("==") for pin in pins}
