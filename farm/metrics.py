@@ -53,7 +53,7 @@ def _backlog(conn: Connection) -> Metric:
     """Work is only ordered for a free slot, so most of the backlog is what the jobs' searches say they could use."""
     queued = Counter(conn.scalars(select(WORK.c.job_id).where(OPEN, WORK.c.state == WorkState.QUEUED)))
     backlog: Counter[tuple[str, ...]] = Counter({("", "0"): 0})
-    for job in conn.execute(select(JOB.c["id", "spec", "scores"]).where(OURS, JOB.c.state == JobState.RUNNING)):
+    for job in conn.execute(select(*JOB.c["id", "spec", "scores"]).where(OURS, JOB.c.state == JobState.RUNNING)):
         needs = Needs.of(JobSpec.model_validate(job.spec))
         unordered = job.scores.get("backlog", 1)  # a job that has not begun can use a slot
         backlog[",".join(needs.labels), str(needs.gpus)] += queued[job.id] + unordered
@@ -75,7 +75,8 @@ def _slots(conn: Connection) -> Iterator[Metric]:
 
 def _jobs(conn: Connection) -> Iterator[Metric]:
     by_state = conn.execute(select(JOB.c.state, func.count()).where(OURS).group_by(JOB.c.state))
-    jobs = {(state.value,): 0 for state in JobState} | {(state,): count for state, count in by_state}
+    counts = Counter(dict(by_state.all()))
+    jobs: Series = {(state.value,): counts[state] for state in JobState}
     yield _gauge("jobs", "Jobs in each state", ["state"], jobs)
     spent = select(func.sum(JOB.c.spent_usd)).where(OURS, JOB.c.parent_id.is_(None))  # a job's includes its forks'
     yield _gauge("spent_usd", "Dollars spent by the jobs in the database", [], {(): conn.scalar(spent) or 0})
