@@ -74,6 +74,7 @@ class Queue:
             url.replace("redis+socket://", "unix://"),
             socket_timeout=SOCKET_TIMEOUT,
             socket_connect_timeout=SOCKET_TIMEOUT,
+            health_check_interval=10,  # or a connection that was cut would only seem quiet
             retry=Retry(NoBackoff(), 1),
         )
         self._reached = False

@@ -141,8 +141,13 @@ def main() -> None:
     except FarmError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(REFUSED)
-    process.run()
-    os._exit(0)  # a slot may be stuck in a call to a model, which would keep the interpreter from ending
+    status = 0
+    try:
+        process.run()
+    except Exception:
+        log.exception("It cannot go on")
+        status = 1
+    os._exit(status)  # a slot may be stuck in a call to a model, which would keep the interpreter from ending
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ from farm.store.schema import bring_up_to_date, is_current
 
 T = TypeVar("T")
 POOL_SIZE = 8
-UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
-"""What a database raises while it is down, full or overloaded. Trying again later is the mend."""
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+"""What a database raises while it is down, full or overloaded, or has given up on us. Trying again later is the mend."""
 
 CLOCK = text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS float8)")
 

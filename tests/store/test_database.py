@@ -12,8 +12,9 @@ from alembic.script import ScriptDirectory
 from farm.errors import FarmError
 from farm.settings import settings, socket_path
 from farm.store import jobs, packs, schema
-from farm.store.database import POOL_SIZE, open_database
+from farm.store.database import POOL_SIZE, now, open_database, persistently
 from farm.store.tables import Job, Pack
+from tests.store.live import until
 
 
 def test_the_migrations_make_exactly_the_tables(store):
@@ -65,6 +66,22 @@ def test_threads_share_a_few_connections(postgres_url):
 
     with ThreadPoolExecutor(50) as pool:
         assert len(set(pool.map(backend, range(100)))) <= POOL_SIZE
+    db.close()
+
+
+def test_a_change_outlasts_a_transaction_that_the_server_gave_up_on(postgres_url):
+    db, tries = open_database(postgres_url), []
+
+    def frozen_at_first(conn):
+        tries.append(conn.exec_driver_sql("SELECT pg_backend_pid()").scalar())
+        if len(tries) == 1:
+            conn.exec_driver_sql("SET idle_in_transaction_session_timeout = '1ms'")
+            with db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as other:
+                until(lambda: not other.exec_driver_sql(f"SELECT 1 FROM pg_stat_activity WHERE pid = {tries[0]}").all())
+        return now(conn)
+
+    assert persistently(db, frozen_at_first) > 0
+    assert len(set(tries)) == 2
     db.close()
 
 
