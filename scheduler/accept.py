@@ -6,6 +6,7 @@ from enum import Enum, auto
 from scheduler.contest import Estimate
 
 CLEARLY = 1.65  # standard errors
+PATIENCE = 12  # runs, with a change that has to gain on held-out and shows no sign of it
 
 
 class Answer(Enum):
@@ -55,5 +56,5 @@ def _no_loss(gain: Estimate, tolerance: float, bar: Bar, doubt: float) -> Answer
 def _generalises(gain: Estimate, bar: Bar) -> Answer:
     if gain.value - max(2.3, bar.held_out_doubt) * gain.error > bar.rounding:
         return Answer.YES
-    hopeless = gain.value <= gain.error and gain.value + gain.error < 0.5 * bar.promised
+    hopeless = gain.value <= gain.error and (gain.value + gain.error < 0.7 * bar.promised or gain.runs >= PATIENCE)
     return Answer.NO if gain.final or hopeless else Answer.OPEN

@@ -44,6 +44,7 @@ class Attempt:
         self.proof: Proof | None = None
         self.check: Check | None = None
         self.pending: set[Block] = set()
+        self.conflicts: dict[str, bool] = {}  # by a rival's commit
 
     def next_block(self, *, spare: bool) -> Block | None:
         candidate = self.candidate

@@ -40,6 +40,7 @@ class Side:
     def __init__(self, contest: Contest, least: int) -> None:
         self.contest, self.least, self.granted = contest, least, least
         self.asked = self.done = 0
+        self.focus: list[int] = []  # fixtures on which a cause is being watched for
         self.answer = Answer.OPEN
         self.estimate = Estimate(0, 0, 0)
 
@@ -50,7 +51,8 @@ class Side:
         wanted = min(self.granted + (max(4, self.granted // 2) if spare else 0), cap_for(contest))
         if self.answer is not Answer.OPEN or self.asked >= wanted:
             return None
-        fixture = contest.next_fixture()
+        watching = self.focus and self.asked >= self.least
+        fixture = min(self.focus, key=lambda f: contest.row(f).asked) if watching else contest.next_fixture()
         return None if contest.ledger.noise.exact and contest.row(fixture).asked else fixture
 
     def measure(self) -> Estimate:
@@ -134,6 +136,8 @@ class Check:
         if not proven and not self.inside.contest.done:
             promised = self.inside.contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN)
         suspect = self._memory.side_effects > 0 or self.side_effect(0.6) < 0
+        # The longer that runs elsewhere show no sign of a side effect, the less the net gain has to stand out.
+        level = 0.04 if suspect or self.inside.contest.size > PANEL else min(0.5, 0.2 + self.inside.done / 50)
         few = self.outside is None or self.outside.contest.size <= PANEL
         carries_over = self._seen_in.cleared and self._seen_out.cleared
         wariness = 1.0 if carries_over else self._memory.wariness(self._memory.overfits)
@@ -142,8 +146,8 @@ class Check:
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
-            doubt=self._memory.doubt(0.04 if suspect or self.inside.contest.size > PANEL else 0.2),
-            held_out_doubt=standard_errors(0.1 if carries_over else 0.05 / wariness**2),
+            doubt=self._memory.doubt(level),
+            held_out_doubt=standard_errors(0.1 if carries_over else 0.07 / wariness**2),
             promised=promised,
             parity=self.parity,
             must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not (noise.exact and few)),
@@ -151,6 +155,8 @@ class Check:
         )
         inside, outside = accept(held_in, held_out, bar)
         unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.remains)
+        if self.outside:
+            self.outside.focus = self._showing if unseen and not noise.exact else []
         if outside is Answer.YES and unseen and held_out and not held_out.final:
             outside = Answer.OPEN
         careful = noise.exact and bool(suspect or bar.min_delta or self.parity)
@@ -164,7 +170,7 @@ class Check:
         if self.parity:
             return NOISE_MARGIN * sigma
         if self.outside and self.outside.contest.size > MOST_RUNS:
-            return GAIN_MARGIN * gain  # the sample is a noise of its own
+            return gain if carries_over else GAIN_MARGIN * gain  # the sample is a noise of its own
         if carries_over:
             return sigma  # its cause is gone on held-out too, so the scores need only show no clear harm
         return min(NOISE_MARGIN * sigma, GAIN_MARGIN * gain)

@@ -34,11 +34,11 @@ class Estimate:
 class Row:
     """The commit's runs on one fixture."""
 
-    __slots__ = ("asked", "failed", "pairs", "scored", "total")
+    __slots__ = ("asked", "failed", "pairs", "scored", "values")
 
     def __init__(self) -> None:
         self.asked = self.scored = self.failed = 0
-        self.total = 0.0
+        self.values: list[float] = []
         self.pairs: list[float] = []
 
 
@@ -114,7 +114,7 @@ class Contest:
             self.failed += 1
             return
         row.scored += 1
-        row.total += mine
+        row.values.append(mine)
         if theirs is not None:
             row.pairs.append(mine - theirs)
 
@@ -124,7 +124,9 @@ class Contest:
         if not row or not row.scored:
             return None
         if cell and cell.scored and self.reuses:
-            return row.total / row.scored - cell.total / cell.scored, 1 / row.scored + 1 / cell.scored
+            usual, runs = self.ledger.centre(cell)
+            mine = median(row.values) if self.ledger.timing else sum(row.values) / row.scored
+            return mine - usual, 1 / row.scored + 1 / runs
         if not row.pairs:
             return None
         return median(row.pairs) if self.ledger.timing else sum(row.pairs) / len(row.pairs), 2 / len(row.pairs)

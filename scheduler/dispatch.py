@@ -107,12 +107,14 @@ class Dispatcher:
         return None
 
     def _may_start(self, attempt: Attempt) -> bool:
-        """A candidate stands by while a rival on its weakness is further on."""
+        """A candidate stands by while a rival on its weakness, or one that it conflicts with, is further on."""
         roster, candidate = self._roster, attempt.candidate
         for rival in roster.attempts.values():
             other = rival.candidate
             started = other.stake or other.status not in (Status.SCREENING, Status.PROVING)
             if started and other.weakness == candidate.weakness and roster.planner.claims(rival):
+                return False
+            if started and roster.would_conflict(attempt, rival):
                 return False
         return candidate.status is Status.SCREENING or roster.stake(candidate)
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from math import exp, log
 from random import Random
+from statistics import median
 
 from farm.evidence import Score, Standing
 from farm.words import Split
@@ -42,6 +43,7 @@ class Ledger:
         self.held_in = frozenset(self.fixtures[Split.HELD_IN])
         self.cells: dict[str, dict[int, Cell]] = {}
         self.slowest = 0.0
+        self.hosts: set[str] = set()
         self.labelled: set[str] = set()  # causes that a model named, which candidates' runs never carry
         self._scored = self._flukes = 0
 
@@ -67,6 +69,12 @@ class Ledger:
             return None
         return self.sign * (log(max(run.score, 1e-9)) if self.timing else run.score)
 
+    def centre(self, cell: Cell) -> tuple[float, int]:
+        """A cell's usual value, and the runs behind it. Timings have outliers and age, so the latest few decide."""
+        if self.timing and (values := [v for run in cell.recent if (v := self.value(run)) is not None]):
+            return median(values), len(values)
+        return cell.total / cell.scored, cell.scored
+
     def of(self, commit: str) -> dict[int, Cell]:
         return self.cells.setdefault(commit, {})
 
@@ -74,6 +82,7 @@ class Ledger:
         cells = self.of(run.commit)
         cell = cells.get(fixture) or cells.setdefault(fixture, Cell())
         cell.recent.append(run)
+        self.hosts.add(run.host)
         value = self.value(run)
         if value is None or run.score is None:
             cell.failed += 1

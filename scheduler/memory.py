@@ -94,12 +94,12 @@ class Memory:
     def wariness(self, deceptions: int) -> float:
         """From 1 up, as changes that looked good and were not outnumber the good. So the chance of being deceived
         by the next falls fast enough for the chances to have a finite sum."""
-        return 1 + deceptions / (1 + self.credits / 2)
+        return 1 + deceptions / (1 + self.credits)
 
     def expected_effect(self, sigma: float) -> float:
         """The gain on one fixture to look for. While nothing is found, smaller ones become worth the runs."""
         usual = (0.8 * self.effect_total + 1.8 * sigma) / (self.effect_count + 1)
-        return max(usual * 0.5 ** min(self.misses / 25, 1.0), 0.7 * sigma, 1e-12)
+        return max(usual * 0.5 ** min(self.misses / 25, 1.0), 0.6 * sigma, 1e-12)
 
     def hit_rate(self, named: bool) -> float:
         """The share of the fixtures that show its weakness which a good change helps."""

@@ -51,6 +51,11 @@ class Noise:
         return len(self._levels) <= 2
 
     @property
+    def top(self) -> float:
+        """The value of a pass, where there are two."""
+        return max(self._levels, default=0)
+
+    @property
     def selective(self) -> bool:
         """Whether fixtures picked for their failures were picked for their bad luck."""
         return self.flickers or (self.two_valued and self.disagreements > 0)

@@ -74,8 +74,12 @@ class Proof:
         rows, spread = self.contest.rows, 0.0 if self._ranked or self._exact_wins() else 0.2 * self._effect
         loyalty = 0.4 * self._effect * self._ranked
 
+        by_passes = self._likely and self._ledger.noise.two_valued and not self._ledger.noise.exact
+
         def worth(fixture: int) -> float:
             asked = rows[fixture].asked if fixture in rows else 0
+            if by_passes:
+                return self._room(fixture)
             return self._expected(fixture) - spread * asked + loyalty * (asked > 0)
 
         return max(self._belief, key=worth)
@@ -96,7 +100,7 @@ class Proof:
         gain, sigma = mine - theirs, max(self._ledger.noise.sigma, 1e-9)
         hoped = max((self._expected(fixture) + self.effect) / 2, 0.3 * self._effect)
         self._odds.bet(fixture, mine, theirs, hoped=hoped, sigma=sigma)
-        least = min((0.6 if self._likely else 0.8) * self._effect, 1.3 * sigma)
+        least = min((0.5 if self._likely else 0.8) * self._effect, 1.3 * sigma)
         self._promise += max(-1.5, min(1.5, least * (gain - least / 2) / (2 * sigma * sigma)))
         self.wins += gain > 0
         self._believe(fixture, max(-4 * sigma, min(gain, self._effect + 4 * sigma)) if self._ledger.timing else gain, 1)
@@ -105,8 +109,15 @@ class Proof:
         exact_wins = self._exact_wins()
         if self._odds.log >= -log(stake) or (exact_wins and self.wins >= exact_wins):
             return Answer.YES
-        hopeless = self._promise <= GIVE_UP_AT - self._likely or (exact_wins and self.pairs - self.wins > 3)
+        hopeless = self._promise <= GIVE_UP_AT - 1.5 * self._likely or (exact_wins and self.pairs - self.wins > 3)
         return Answer.NO if hopeless or self.pairs >= MOST_PAIRS else Answer.OPEN
+
+    def _room(self, fixture: int) -> float:
+        """On pass or fail, a cleared cause shows best where no other cause fails the run anyway."""
+        cell, row = self._ledger.of(self.contest.reference).get(fixture), self.contest.rows.get(fixture)
+        others = len({cause for run in cell.recent for cause in run.causes}) - 1 if cell else 1
+        top, values = self._ledger.noise.top, row.values if row else []
+        return (values.count(top) + 2.4 * 0.6 ** max(others, 0)) / (len(values) + 3)
 
     def _exact_wins(self) -> int:
         """Under a deterministic evaluator a gain need only come again; a round one, or a mended crash, thrice."""

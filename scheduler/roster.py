@@ -47,7 +47,8 @@ class Roster:
         candidate.commit, candidate.fingerprint = edit.commit, edit.fingerprint
         candidate.simpler, candidate.quotes_fixture = edit.simpler, edit.quotes_fixture
         twin = self._tried.get(edit.fingerprint)
-        if twin and (twin.parent_commit == candidate.parent_commit or not twin.status.decided):
+        judged = twin is not None and twin.status is not Status.ABANDONED
+        if twin and judged and (twin.parent_commit == candidate.parent_commit or not twin.status.decided):
             self.decide(candidate, Verdict(Status.REFUSED, f"The same change was tried in experiment {twin.number}."))
             return
         self._tried[edit.fingerprint], self.any_ran = candidate, True
@@ -120,6 +121,16 @@ class Roster:
             self.decide(candidate, Verdict(Status.DISCARD, "It no longer applies to the best."), counts=False)
         elif mended or not attempt.screen.contest.asked or (shares and (planner.is_narrow(cause) or not applied.clean)):
             self.restart(attempt, applied.commit)
+
+    def would_conflict(self, attempt: Attempt, rival: Attempt) -> bool:
+        """Merges take time, so this looks only before a proof, and only where conflicts are likely."""
+        candidate = attempt.candidate
+        if candidate.status is not Status.PROVING or not (self.memory.stale or candidate.weakness is None):
+            return False
+        if rival.commit not in attempt.conflicts:
+            applied = self.code.apply(attempt.commit, candidate.parent_commit, rival.commit)
+            attempt.conflicts[rival.commit] = applied is None
+        return attempt.conflicts[rival.commit]
 
     def restart(self, attempt: Attempt, commit: str) -> None:
         """Have a candidate earn its place again, as this commit on the best."""

@@ -16,11 +16,20 @@ LEFT_BY_A_GOOD_CHANGE = 0.2  # of a cause's sightings, where causes come and go
 MOST_ODDS = 3.5  # that one fixture can give, as its run may be an outlier
 
 
+class RoughContest(Contest):
+    """A screen proves nothing, so on one host it may compare even a timing with the parent's earlier runs."""
+
+    @property
+    def reuses(self) -> bool:
+        ledger = self.ledger
+        return super().reuses or (ledger.timing and len(ledger.hosts) == 1 and not ledger.noise.drifting)
+
+
 class Screen:
     def __init__(
         self, ledger: Ledger, memory: Memory, commit: str, parent: str, targets: list[int], cause: str | None
     ) -> None:
-        self.contest = Contest(ledger, commit, parent, [targets], 0, selected=True)
+        self.contest = RoughContest(ledger, commit, parent, [targets], 0, selected=True)
         self.targets, self.cause = targets, cause
         self.sightings = Sightings(ledger, commit, cause, 0.15)
         self._ledger, self._memory = ledger, memory
