@@ -5,15 +5,15 @@ import textwrap
 from sqlalchemy import Connection, select
 
 from farm.branch import publish, transplant
+from farm.lab import EXPERIMENT
 from farm.store.database import Database
 from farm.store.jobs import JOB, get_job, holds, load_spec
 from farm.store.rows import load_evidence
-from farm.store.tables import Experiment, Job, table
+from farm.store.tables import Experiment, Job
 from scheduler.service.memory import Memory
 from scheduler.service.text import render, short_line
 
 SUBJECT_CHARS = 72
-EXPERIMENT = table(Experiment)
 
 
 class LeaseLost(Exception):

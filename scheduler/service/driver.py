@@ -105,7 +105,7 @@ class Driver:
             self.wind_down(ending, at_once=not self.lab.memory.keeps)
 
     def wind_down(self, ending: Ending, *, at_once: bool) -> None:
-        self.lab.search.held, self._winding_down = False, True
+        self._winding_down = True
         self.lab.search.wind_down(ending, at_once=at_once)
         self._gather()
 
@@ -129,7 +129,6 @@ class Driver:
                 continue
             if request.kind == "fork":
                 lab.lot.take(request.id, 0)
-                lab.search.held = True
                 self._plans.append((forks.Plan(request.experiment, request.text), request.id))
                 continue
             lab.code.mirror.ensure(request.commit)
@@ -142,9 +141,9 @@ class Driver:
 
     def take_fork(self, fork_id: int) -> None:
         with self._db.read() as conn:
-            fork = get_job(conn, fork_id)
+            fork, kept = get_job(conn, fork_id), forks.kept_by(conn, fork_id)
         if JobState(fork.state).ended:
-            forks.bring_back(self.lab, fork)
+            forks.bring_back(self.lab, fork, kept)
             self.outdated = True
             self._gather()
 
@@ -231,6 +230,7 @@ class Driver:
     def _gather(self) -> None:
         """After news: there is something to store, and the search may have more to order."""
         self._collect()
+        self.lab.search.held = not self._winding_down and (bool(self._plans) or forks.is_awaited(self.lab))
         self.unsaved, self.content_with = True, 0
 
     def _collect(self) -> bool:

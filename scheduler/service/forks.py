@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from farm.lab import EXPERIMENT
 from farm.store.database import now
 from farm.store.jobs import JOB, get_job, job_in
 from farm.store.tables import Job
-from farm.words import JobState, Origin
+from farm.words import JobState, Origin, Status
 from scheduler.service.lab import Lab
 from scheduler.service.memory import ForkNote, Memory
 from scheduler.service.text import clip
@@ -82,7 +83,18 @@ def start(conn: Connection, lab: Lab, plan: Plan, candidates: int) -> int:
     return child_id
 
 
-def bring_back(lab: Lab, fork: Job) -> None:
+def is_awaited(lab: Lab) -> bool:
+    """Until a fork's result is judged, a proposal on the best may be one on code that is about to go."""
+    candidates = lab.search.candidates
+    return bool(lab.open_forks) or any(candidates[number].origin is Origin.FORK for number in lab.journal.undecided)
+
+
+def kept_by(conn: Connection, fork_id: int) -> list[str]:
+    kept = select(EXPERIMENT.c.description).where(EXPERIMENT.c.job_id == fork_id, EXPERIMENT.c.status == Status.KEEP)
+    return list(conn.scalars(kept.order_by(EXPERIMENT.c.number)))
+
+
+def bring_back(lab: Lab, fork: Job, kept: list[str]) -> None:
     """Offer an ended fork's files in place of the best's."""
     lab.memory.returned.append(fork.id)
     lab.open_forks.discard(fork.id)
@@ -92,5 +104,6 @@ def bring_back(lab: Lab, fork: Job) -> None:
     patch = lab.code.patch(best, lab.code.with_tree_of(fork.best_commit, best, f"Take the result of {fork.name}"))
     if patch.files:
         number = lab.search.add(Origin.FORK, best, patch.edit)
-        hypothesis = f"The fork from experiment {fork.forked_from} found a better line. Its files replace the best's."
+        claim = f"The line forked from experiment {fork.forked_from} is the better one. It kept:"
+        hypothesis = "\n- ".join([claim, *kept])
         lab.journal.describe(number, f"Take the result of the fork {fork.name}", patch, hypothesis)

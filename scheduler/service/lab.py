@@ -89,7 +89,6 @@ class Lab:
             saved=Saved(memory.search, candidates, past.finished, pending, past.proposal_costs) if candidates else None,
         )
         open_forks = forks - set(memory.returned)
-        search.held = bool(open_forks)
         for trial, causes in past.labels:
             search.relabel(trial, causes)
         if memory.revision not in (None, job.revision):

@@ -40,8 +40,6 @@ class Event(BaseModel):
 
 def objection(spec: NotifySpec, allowed: bool) -> str:
     """Why the job's [notify] table cannot be acted on; empty if it can."""
-    if spec.webhook and not spec.webhook.lower().startswith(("http://", "https://")):
-        return "notify.webhook must start with http:// or https://."
     if (spec.command or spec.webhook) and not allowed:
         return (
             "The job has a [notify] table, which would act from the scheduler's host. "

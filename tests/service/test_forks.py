@@ -43,6 +43,8 @@ def test_a_fork_gets_out_where_the_plain_search_stalls(rig, forks, best):
     if forks:
         assert rig.git(job_id, "show", "farm/job-fork1/best:rules.txt") == rules
         assert [row.status for row in rig.experiments(job_id) if row.origin == Origin.FORK] == [Status.KEEP]
+        result = next(row for row in rig.experiments(job_id) if row.origin == Origin.FORK)
+        assert {row.parent for row in rig.experiments(job_id)[result.number + 1 :]} == {result.number}
         assert any("wrong turn" in order.standing for order in rig.proposals)
 
 

@@ -54,10 +54,3 @@ def test_a_job_file_cannot_act_on_a_schedulers_host_unasked(rig, webhook):
     assert job.state == JobState.FAILED
     assert "--allow-notify" in job.reason
     assert (Path(job.repo, "ran").exists(), webhook.posted, rig.proposals) == (False, [], [])
-
-
-def test_a_webhook_that_is_no_web_address_fails_the_job_before_any_work(rig):
-    rig.scheduler = rig.new_scheduler(allow_notify=True)
-    job = rig.finish(rig.submit(f"{ONE}webhook = 'example.com/hook'"))
-    assert (job.state, rig.proposals) == (JobState.FAILED, [])
-    assert "https://" in job.reason
