@@ -147,6 +147,11 @@ def test_without_tools_the_one_file_is_written_anew(slot, model, reply, written)
     assert not model.requests[0].tools and "Be brief." in model.requests[0].text
 
 
+def test_without_tools_the_same_text_is_no_candidate(slot, model):
+    model.script = "<file>\nBe brief.\n</file>"
+    assert "unchanged" in slot(SCORE + "[propose]\ntools = false").propose().refusal
+
+
 def test_without_tools_there_must_be_one_file(slot, model):
     with pytest.raises(FarmError, match="2 files"):
         slot(SCORE + "[propose]\ntools = false", {"b.md": "b"}, edit=["*.md"]).propose()

@@ -33,6 +33,8 @@ def rewrite(caller: Caller, order: ProposalOrder, editor: Editor) -> Finish:
     if reply.flaw:
         raise GaveUp(reply.flaw)
     new = _file_in(reply.text.strip()).rstrip()
+    if new == old.rstrip():
+        raise GaveUp(f"the model gave {path} back unchanged")
     editor.create(path, new + old[len(old.rstrip()) :])
     editor.apply()
     old_lines = set(old.splitlines())
