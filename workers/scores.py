@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from farm.messages import Failure
+from farm.views.text import ESCAPES
 
-ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][A-Z0-9])|\ufeff")
+UNSEEN = re.compile(rf"{ESCAPES.pattern}|\x1b[()][A-Z0-9]|\ufeff")  # also what `tput sgr0` prints, and a BOM
 DIGITS = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER = re.compile(rf"{DIGITS}|(?i:[-+]?(?:nan|inf|infinity))")
 WITH_UNIT = re.compile(rf"({DIGITS}) ?([A-Za-z]+|%)")
@@ -40,7 +41,7 @@ class Unreadable(Exception):
 
 def plain_lines(text: str) -> list[str]:
     """The lines that are not blank, without colours. A carriage return ends a line too."""
-    return [line.rstrip() for line in re.split(r"[\r\n]+", ESCAPES.sub("", text)) if line.strip()]
+    return [line.rstrip() for line in re.split(r"[\r\n]+", UNSEEN.sub("", text)) if line.strip()]
 
 
 def read_output(stdout: str, metric: str | None, pattern: str | None = None, stderr: str = "") -> Reading:

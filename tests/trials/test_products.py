@@ -172,3 +172,10 @@ def test_a_path_into_the_checkout_is_refused_without_a_sandbox(lab, make_repo, t
     job = lab(repo=make_repo({"a.txt": "1", "job.toml": job_file(run=f"cat {tmp_path}/plain/a.txt")}, "plain"))
     with pytest.raises(FarmError, match="your checkout and not the candidate"):
         job.trial()
+
+
+def test_a_build_can_keep_compiling_out_of_the_trials(lab):
+    build = "python3 -m compileall -q --invalidation-mode checked-hash value.py"
+    job = lab({"value.py": "x = 1"}, build=build)
+    for shown in in_two_worktrees(job, "python3 -v -c 'import value' 2>&1 | grep 'code object.*value'"):
+        assert ".pyc" in shown

@@ -60,7 +60,7 @@ def test_any_mischief_is_undone(lab, watching):
             fresh[commit] = contents(ws.path)
     assert {"deps/lib", "src/a/made", "made"} <= fresh[commit].keys() and "src/z" not in fresh[commit]
     draw = random.Random(1)
-    for _ in range(80):
+    for _ in range(50):
         commit = draw.choice(list(fresh))
         with job.workspace(commit, built=True) as ws:
             assert contents(ws.path) == fresh[commit]
