@@ -39,7 +39,7 @@ def export(
 def report(
     name: JobName,
     file: Annotated[Path, typer.Argument(help="The HTML file to write.", dir_okay=False)],
-    megabytes: Annotated[float, typer.Option(min=0, help="Room for diffs and traces; keeps come first.")] = 12,
+    megabytes: Annotated[float, typer.Option(min=0, help="Room for diffs and traces; keeps come first.")] = 8,
 ) -> None:
     """Write the web page's views of a job and its forks as one HTML file that needs no network."""
     from farm.web.report import render_report

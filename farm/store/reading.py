@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,9 +39,8 @@ LOADERS: Mapping[str, Callable[[Any], Any]] = {
 }
 
 
-@cache
-def _names(row: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(row))
+def _names(row: Any) -> list[str]:
+    return [field.name for field in fields(row)]
 
 
 def _table(name: str, row: type, *more: str) -> TableClause:
@@ -63,11 +61,12 @@ def _select(row: type, source: TableClause) -> Select[Any]:
 
 def _load(conn: Connection, row: type[Row], query: Select[Any]) -> Iterator[Row]:
     loaders = [(place, LOADERS[name]) for place, name in enumerate(_names(row)) if name in LOADERS]
-    for stored in conn.execute(query):
-        values = list(stored)
-        for place, load in loaders:
-            values[place] = load(values[place])
-        yield row(*values)
+    with conn.execute(query) as result:
+        for stored in result:
+            values = list(stored)
+            for place, load in loaders:
+                values[place] = load(values[place])
+            yield row(*values)
 
 
 def job_names(conn: Connection) -> list[str]:
@@ -154,6 +153,11 @@ def trace(conn: Connection, job_id: int, trial_id: int) -> TraceRow:
     for found in _load(conn, TraceRow, query):
         return found
     raise FarmError(f"This job has no trial {trial_id}.")
+
+
+def first_traces(conn: Connection, job_id: int, number: int, most: int) -> Iterator[TraceRow]:
+    query = _select(TraceRow, TRIAL).where(TRIAL.c.job_id == job_id, TRIAL.c.experiment == number)
+    return _load(conn, TraceRow, query.order_by(TRIAL.c.id).limit(most))
 
 
 def traces(conn: Connection, job_id: int) -> Iterator[TraceRow]:

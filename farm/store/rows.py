@@ -114,9 +114,11 @@ class Effort:
 
 
 def _gain(stored: Json | None) -> Gain | None:
-    """A bound that is infinite is stored as null."""
-    bounds = {"low": -math.inf, "high": math.inf}
-    return Gain(**bounds | {key: value for key, value in stored.items() if value is not None}) if stored else None
+    """A bound that is infinite may be stored as null."""
+    if not stored:
+        return None
+    low, high = stored["low"], stored["high"]
+    return Gain(stored["value"], -math.inf if low is None else low, math.inf if high is None else high, stored["runs"])
 
 
 def _standing(stored: Json | None) -> Standing | None:
@@ -126,7 +128,7 @@ def _standing(stored: Json | None) -> Standing | None:
 
 
 def load_evidence(stored: Json) -> Evidence:
-    gains = {split: _gain(stored.get(split)) for split in ("held_in", "held_out")}
+    gains: Json = {key: _gain(stored.get(key)) for key in ("held_in", "held_out", "landed")}
     return Evidence(**stored | gains | {"standing": _standing(stored.get("standing"))})
 
 

@@ -30,9 +30,9 @@ class Feed:
         self.pending: list[ExperimentRow] = []
         self._start = 0  # all numbers below it have been given
         self._given: set[int] = set()
-        self._discards: list[int] = []
+        self._counted: list[int] = []  # the discards that count toward a plateau
         self._streak_from = 0
-        self._keeps = 0
+        self._keeps = self._discards = 0
         self._best: float | None = None
 
     def poll(self, conn: Connection, job: JobRow) -> list[tuple[ExperimentRow, str]]:
@@ -58,15 +58,17 @@ class Feed:
             self._best = score
             self._streak_from = max(self._streak_from, entry.number)
         elif entry.status in NOT_KEPT:
-            insort(self._discards, entry.number)
-        streak = len(self._discards) - bisect(self._discards, self._streak_from)
+            self._discards += 1
+            if entry.evidence.counts and entry.origin is Origin.PROPOSAL:
+                insort(self._counted, entry.number)
+        streak = len(self._counted) - bisect(self._counted, self._streak_from)
         if entry.evidence.plateau:
             self._streak_from = max(self._streak_from, entry.number)
         shown = "FAIL 0.0" if failed_gate(entry) else figure(score)
         fields = [
             f"[iter {entry.number}] score: {shown} (best: {figure(best_before)})",
             f"status: {entry.status}",
-            f"keeps: {self._keeps} discards: {len(self._discards)}",
+            f"keeps: {self._keeps} discards: {self._discards}",
             f"streak: {streak}/{job.spec['stop']['plateau']} to plateau",
             shorten(one_line(entry.description or entry.reason), 200),
         ]

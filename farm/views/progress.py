@@ -14,8 +14,9 @@ from farm.store import reading
 from farm.store.database import Database, now
 from farm.store.rows import JobRow
 from farm.views.feed import Feed
-from farm.views.terminal import STYLES, jobs_table, new_console, print_job, stages_text
+from farm.views.terminal import STYLES, jobs_table, new_console, print_job
 from farm.views.text import one_line
+from farm.views.wording import stages_text
 
 POLL_SECONDS = 0.4
 POLLING_SHARE = 0.02  # of one core: with many jobs, polls grow rarer

@@ -1,7 +1,7 @@
 """Results as programs read them: the `--json` output and the Python API. These names are a public contract."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from farm.evidence import Evidence, Gain, Score, Standing, Weakness
@@ -119,7 +119,7 @@ def experiment_result(job: JobRow, entry: ExperimentRow) -> ExperimentResult:
 
 def fields_of(record: Any) -> dict[str, Any]:
     """One level of a dataclass: `asdict` copies deeply, and is ten times slower on a long log."""
-    return {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
 
 
 def to_json(value: object, indent: int | None = 2) -> str:

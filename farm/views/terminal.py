@@ -9,7 +9,7 @@ from rich.text import Text
 
 from farm.store.rows import ExperimentRow, JobRow
 from farm.views.text import dollars, figure, one_line, printable
-from farm.views.wording import change_text, job_facts, state_note
+from farm.views.wording import change_text, job_facts, stages_text, state_note
 from farm.words import JobState, Status
 
 STYLES: Mapping[str, str] = {
@@ -69,11 +69,6 @@ def print_job(console: Console, job: JobRow, now: float, pending: Iterable[Exper
     console.print(Text.assemble((job.name, "bold"), ": ", styled(job.state), note and f". {note}"), soft_wrap=True)
     stages = stages_text(pending)
     print_facts(console, job_facts(job) | ({"In flight": stages} if stages else {}))
-
-
-def stages_text(pending: Iterable[ExperimentRow]) -> str:
-    counts = Counter(entry.status for entry in pending)
-    return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
 
 
 def jobs_table(jobs: Iterable[JobRow], notes: Mapping[int, str]) -> Table:

@@ -2,6 +2,8 @@
 
 import math
 import shlex
+from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from farm.evidence import Gain, Score, Standing
@@ -89,19 +91,27 @@ def verdict_text(entry: ExperimentRow) -> str:
 
 def evidence_facts(entry: ExperimentRow) -> dict[str, str]:
     evidence, facts = entry.evidence, {}
-    if evidence.held_in:
-        facts["Held-in gain"] = gain_text(evidence.held_in)
+    if evidence.held_in:  # a keep's own runs chose it, so only its landing gives a fair interval
+        about = f"about {figure(evidence.held_in.value, signed=True)} ({count(evidence.held_in.runs, 'run')})"
+        facts["Held-in gain"] = about if evidence.landed else gain_text(evidence.held_in)
     if evidence.held_out:
         margin = f"; a loss of {figure(evidence.margin)} was allowed for noise" if evidence.margin else ""
         facts["Held-out gain"] = gain_text(evidence.held_out) + margin
     if evidence.odds is not None and evidence.odds_needed is not None:
         facts["Against luck"] = f"odds of {figure(evidence.odds)} to 1, where {figure(evidence.odds_needed)} are needed"
+    if evidence.landed:
+        facts["Gain on landing"] = gain_text(evidence.landed) + (", with the others" if evidence.landed_with else "")
     if evidence.standing:
         facts["After landing" if entry.number else "Measured"] = standing_text(evidence.standing)
     for label, numbers in (("Combines", evidence.parts), ("Landed with", evidence.landed_with)):
         if numbers:
             facts[label] = ", ".join(f"#{number}" for number in numbers)
     return facts
+
+
+def stages_text(pending: Iterable[ExperimentRow]) -> str:
+    counts = Counter(entry.status for entry in pending)
+    return ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
 
 
 def stop_text(stop: "StopSpec") -> str:

@@ -12,9 +12,9 @@ POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data:; b
 
 
 def scripts() -> dict[str, Path]:
-    """In the order in which they run. Plotly is only found, as importing it is slow."""
+    """In the order in which they run: the rest of the page does not wait for Plotly, which is large."""
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    return {plotly.name: plotly} | {name: STATIC / name for name in OWN_SCRIPTS}
+    return {name: STATIC / name for name in OWN_SCRIPTS} | {plotly.name: plotly}
 
 
 def render(**values: object) -> str:

@@ -39,22 +39,23 @@ def _clip(text: str) -> str:
 
 def _details(conn: Connection, family: list[JobRow], room: int) -> Iterator[tuple[str, str]]:
     """Experiments, which may take two thirds of the room, and then their traces. Keeps come first in both."""
-    fixtures, used = reading.fixtures(conn, family[0]), 0
+    fixtures, used = {job.id: reading.fixtures(conn, job) for job in family}, 0
     entries = [(job, entry) for job in family for entry in reading.experiments(conn, job.id)]
-    trials: list[tuple[int, int]] = []
+    included = []
     for job, entry in sorted(entries, key=lambda pair: _interest(pair[1])):
         if used >= room * 2 / 3:
             break
-        shown = views.experiment_page(job, load_detail(conn, job, entry, fixtures))
-        trials += [(job.id, run.id) for run in shown.trials]
+        shown = views.experiment_page(job, load_detail(conn, job, entry, fixtures[job.id]))
+        included.append((job.id, entry.number))
         yield f"job/{job.id}/experiment/{entry.number}", (text := to_json(shown, None))
         used += len(text)
-    for job_id, trial_id in trials:
-        if used >= room:
-            break
-        parts = {heading: _clip(text) for heading, text in views.trace_page(conn, job_id, trial_id).items()}
-        yield f"job/{job_id}/trial/{trial_id}", (text := to_json(parts, None))
-        used += len(text)
+    for job_id, number in included:
+        for trace in reading.first_traces(conn, job_id, number, views.TRIALS_LISTED):
+            if used >= room:
+                return
+            parts = {heading: _clip(text) for heading, text in views.trace_page(trace).items()}
+            yield f"job/{job_id}/trial/{trace.id}", (text := to_json(parts, None))
+            used += len(text)
 
 
 def render_report(conn: Connection, job: JobRow, room: int) -> str:

@@ -91,7 +91,7 @@ def create_app(db: Database, password: str = "") -> Flask:
     @app.get(f"/api/job/<{ID}:job_id>/trial/<{ID}:trial_id>")
     def trial(job_id: int, trial_id: int) -> Response:
         with db.read() as conn:
-            return _document(views.trace_page(conn, job_id, trial_id))
+            return _document(views.trace_page(reading.trace(conn, job_id, trial_id)))
 
     return app
 

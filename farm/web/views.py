@@ -1,6 +1,5 @@
 """The documents that the page draws, each under the path at which it asks for them."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -9,7 +8,7 @@ from farm.evidence import Gain, Standing
 from farm.spec.job import JobSpec
 from farm.store import reading
 from farm.store.database import now
-from farm.store.rows import ExperimentRow, JobRow
+from farm.store.rows import ExperimentRow, JobRow, TraceRow
 from farm.views import wording
 from farm.views.detail import Detail, Run, experiment_facts, trace_parts
 from farm.views.feed import in_order_of_verdict
@@ -69,7 +68,7 @@ class JobPage:
     take: str
     sealed: str
     target: float | None
-    stages: dict[str, int]
+    stages: str
     steps: list[Step]
     points: list[Point]  # in the order of their verdicts, and then the undecided
     ideas: list[str]
@@ -123,7 +122,7 @@ def _point(job: JobRow, entry: ExperimentRow, parent: Step | None, sign: int) ->
         description=entry.description[:WORDS_LISTED],
         reason=entry.reason[:WORDS_LISTED],
         gain=gain.value if gain else None,
-        held_in=_interval(wording.score_of(job, entry), gain, sign),
+        held_in=_interval(wording.score_of(job, entry), entry.evidence.landed or gain, sign),
         held_out=_interval(outer, outer_gain, sign),
         cost_usd=entry.cost_usd,
         seconds=0 if entry.origin is Origin.BASELINE else round(moment - job.created_at, 2),
@@ -144,7 +143,7 @@ def job_page(conn: Connection, job_id: int) -> JobPage:
         take=wording.take_command(job),
         sealed=wording.gain_text(job.scores.sealed) if job.scores.sealed else "",
         target=job.spec["stop"]["target"],
-        stages=dict(Counter(entry.status.value for entry in pending)),
+        stages="" if job.state.ended else wording.stages_text(pending),
         steps=list(steps.values()),
         points=[_point(job, entry, steps.get(entry.parent or 0), sign) for entry in decided + pending],
         ideas=[idea.text for idea in reading.ideas(conn, job_id) if idea.taken_by is None],
@@ -156,5 +155,5 @@ def experiment_page(job: JobRow, detail: Detail) -> ExperimentPage:
     return ExperimentPage(experiment_facts(job, detail.entry), detail.diff, detail.trials[:TRIALS_LISTED], more)
 
 
-def trace_page(conn: Connection, job_id: int, trial_id: int) -> dict[str, str]:
-    return {heading: printable(text) for heading, text in trace_parts(reading.trace(conn, job_id, trial_id)).items()}
+def trace_page(trace: TraceRow) -> dict[str, str]:
+    return {heading: printable(text) for heading, text in trace_parts(trace).items()}

@@ -126,7 +126,7 @@ def test_a_research_repo_works_as_it_is(init, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     (tmp_path / ".cache/lab").mkdir(parents=True)
     (tmp_path / ".cache/lab/data").write_text("0.997900")
-    program = "Data is in `~/.cache/lab/`. Launch `uv run train.py`, and get the lowest val_bpb. Kill what exceeds 10 minutes."
+    program = "Data: `~/.cache/lab/`. Use `uv run train.py`, get the lowest val_bpb. Kill what exceeds 10 minutes."
     train = (
         "import os  # cuda\nprint('step 1\\r---\\nval_bpb:  ', open(os.path.expanduser('~/.cache/lab/data')).read())\n"
     )

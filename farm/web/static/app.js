@@ -62,7 +62,7 @@ async function render() {
   }
   try {
     await showExperiment(number);
-    await view.update(await load("jobs"));
+    await view.update();
     await showExperiment(number);
     setPulse("Live", "keep");
     document.body.dataset.drawn = location.hash;

@@ -1,12 +1,13 @@
 // The Plotly charts. They are given numbers alone, as Plotly reads markup in its labels.
 "use strict";
 
-const CROWD = 400; // candidates; above it marks are drawn smaller and fainter
+const CROWD = 400; // candidates of one kind
+const plotlyLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve)); // it comes last
 
-function plot(node, traces, xaxis, yaxis, shapes = []) {
-  const axis = { gridcolor: colour("grid"), zeroline: false, automargin: true, ticklabelstandoff: 6 };
+async function plot(node, traces, xaxis, yaxis, shapes = []) {
+  const axis = { gridcolor: colour("grid"), zeroline: false, ticklabelstandoff: 6 };
   const layout = {
-    margin: { l: 8, r: 12, t: 8, b: 8 },
+    margin: { l: 56, r: 14, t: 8, b: 28 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -17,6 +18,7 @@ function plot(node, traces, xaxis, yaxis, shapes = []) {
     yaxis: { ...axis, ...yaxis },
     shapes,
   };
+  await plotlyLoaded;
   return Plotly.react(node, traces, layout, { displayModeBar: false, responsive: true, showTips: false });
 }
 
@@ -43,37 +45,35 @@ function scoreRange(line, scores) {
   return [low - pad, high + pad];
 }
 
-function candidateTraces(kind, points, split, line, [low, high], maximise) {
+// One kind of candidate, as a trace and its shapes. Plotly makes an element of each mark and each error bar,
+// which takes seconds for thousands, so all bars are one path, and so are the dots of a crowd.
+function candidateLayer(kind, points, split, line, [low, high], maximise) {
   const [worst, inset] = [maximise ? low : high, 0.025 * (high - low)];
   const clamp = (score) => Math.max(low + inset, Math.min(high - inset, score));
   const symbol = (score) =>
     score === undefined ? "x" : score === clamp(score) ? "circle" : score > clamp(score) ? "triangle-up" : "triangle-down";
   const crowded = points.length > CROWD;
-  const bars = points.filter((point) => point[split]);
-  // One broken line draws thousands of intervals far faster than error bars do.
-  const intervals = {
-    x: bars.flatMap((point) => [line.at(point.number), line.at(point.number), null]),
-    y: bars.flatMap((point) => [point[split][1] ?? low, point[split][2] ?? high, null]),
-    mode: "lines",
-    line: { color: colour(kind), width: kind === "keep" ? 2 : 1, simplify: false },
-    opacity: crowded ? 0.12 : 0.35,
-    hoverinfo: "skip",
+  const x = points.map((point) => line.at(point.number));
+  const y = points.map((point) => clamp(point[split]?.[0] ?? worst));
+  const plain = (number) => number.toFixed(Math.abs(number) < 1e-3 ? 20 : 9); // a path's numbers have no exponent
+  const stroke = (at, from, to) => `M${plain(at)},${plain(from)}V${plain(to)}`;
+  const shape = (strokes, width, opacity) =>
+    ({ type: "path", path: strokes.join(""), layer: "between", opacity, line: { color: colour(kind), width } });
+  const bars = points.flatMap(({ [split]: interval }, place) =>
+    interval && (interval[1] ?? low) !== (interval[2] ?? high) ? stroke(x[place], interval[1] ?? low, interval[2] ?? high) : []);
+  const shapes = bars.length ? [shape(bars, kind === "keep" ? 2 : 1, crowded ? 0.15 : 0.4)] : [];
+  const trace = { x, y, customdata: points.map((point) => point.number), hoverinfo: "none" };
+  if (crowded) {
+    shapes.push(shape(x.map((at, place) => stroke(at, y[place], y[place])), 3, 0.65));
+    return { trace: { ...trace, mode: "lines", line: { width: 0 } }, shapes };
+  }
+  const marker = {
+    color: colour(kind),
+    size: kind === "keep" ? 10 : line.points.length > CROWD ? 5.5 : 7.5,
+    symbol: points.map((point) => symbol(point[split]?.[0])),
+    line: { color: colour("card"), width: 1 },
   };
-  const marks = {
-    x: points.map((point) => line.at(point.number)),
-    y: points.map((point) => clamp(point[split]?.[0] ?? worst)),
-    customdata: points.map((point) => point.number),
-    mode: "markers",
-    marker: {
-      color: colour(kind),
-      size: kind === "keep" ? 10 : crowded ? 3.5 : 7,
-      symbol: points.map((point) => symbol(point[split]?.[0])),
-      line: { color: colour("card"), width: crowded ? 0 : 1 },
-    },
-    opacity: crowded ? 0.6 : 1,
-    hoverinfo: "none",
-  };
-  return [intervals, marks];
+  return { trace: { ...trace, mode: "markers", marker }, shapes };
 }
 
 async function drawScores(node, page, split, byTime) {
@@ -82,10 +82,10 @@ async function drawScores(node, page, split, byTime) {
   const shown = line.points.filter((point) => point[split] || (split === "held_in" && point.status === "crash"));
   const best = steps.map((step) => step[split]);
   const range = scoreRange(best, shown.filter((point) => point[split]).map((point) => point[split][0]));
-  const of = (kind) => {
+  const layers = ["discard", "crash", "near", "keep"].flatMap((kind) => {
     const points = shown.filter((point) => kindOf(point.status) === kind);
-    return points.length ? candidateTraces(kind, points, split, line, range, page.card.maximise) : [];
-  };
+    return points.length ? candidateLayer(kind, points, split, line, range, page.card.maximise) : [];
+  });
   const bestLine = {
     x: [...steps.map((step) => line.at(step.number)), line.end],
     y: [...best, best.at(-1)],
@@ -99,8 +99,8 @@ async function drawScores(node, page, split, byTime) {
   });
   const levels = [level(best[0], "muted", "dot")];
   if (split === "held_in" && page.target !== null) levels.push(level(page.target, "near", "dash"));
-  const traces = [...of("discard"), ...of("crash"), ...of("near"), bestLine, ...of("keep")];
-  await plot(node, traces, line.xaxis, { range, nticks: 7 }, levels);
+  const traces = [bestLine, ...layers.map((layer) => layer.trace)];
+  await plot(node, traces, line.xaxis, { range, nticks: 7 }, [...levels, ...layers.flatMap((layer) => layer.shapes)]);
 
   const pointAt = (event) => page.points.find((point) => point.number === event.points[0].customdata);
   for (const name of ["plotly_hover", "plotly_unhover", "plotly_click"]) node.removeAllListeners(name);

@@ -6,7 +6,8 @@ const TOTALS_EVERY = 15000; // ms; adding up a job's trials is the dearest query
 class JobsScreen {
   node = h("div");
 
-  async update(cards) {
+  async update() {
+    const cards = await load("jobs");
     document.title = "experiment-farm";
     const running = cards.filter((card) => card.result.state === "running").length;
     const spent = cards.filter((card) => !card.parent_id).reduce((sum, card) => sum + card.result.spent_usd, 0);
@@ -53,7 +54,6 @@ function scoreTile({ result, maximise }, split) {
 
 function jobHeader({ card, take, sealed, stages }) {
   const { result } = card;
-  const inFlight = Object.entries(stages).map(([stage, number]) => `${number} ${stage}`).join(", ");
   const copy = async (event) => {
     await navigator.clipboard.writeText(take);
     event.target.textContent = "Copied";
@@ -64,7 +64,7 @@ function jobHeader({ card, take, sealed, stages }) {
         h("h1", null, result.name, " ", badge(result.state)),
         h("p.goal", null, card.goal),
         card.parent_id && h("p.note", null, h("a", { href: `#/job/${card.parent_id}` }, `A fork from its parent's #${card.forked_from ?? 0}`)),
-        [result.reason, inFlight, result.branch_note].map((text) => text && note(text))),
+        [result.reason, stages, result.branch_note].map((text) => text && note(text))),
       take && h("div.take", null, h("code", null, take), navigator.clipboard && h("button", { onclick: copy }, "Copy"))),
     h("div.tiles", null,
       scoreTile(card, "held_in"), scoreTile(card, "held_out"),
@@ -99,22 +99,24 @@ class JobScreen {
         panel("Parking lot", note("Ideas that no proposal has taken up yet."), this.ideas)));
   }
 
-  async update(cards) {
-    const card = cards.find((other) => other.id === this.id);
-    const stamp = JSON.stringify(card ?? null);
+  async update() {
     const first = !this.page;
-    if (stamp !== this.stamp) {
-      const page = await load(`job/${this.id}`);
-      Object.assign(this, { page, stamp });
+    const shown = first ? null : JSON.stringify(this.page.card);
+    if (first || !(await load("jobs")).some((card) => JSON.stringify(card) === shown)) {
+      this.page = await load(`job/${this.id}`);
       await this.draw();
       if (first) performance.mark("opened");
     }
+    const { card } = this.page;
+    const stamp = card.result.trials;
     const milestone = `${card.result.state} ${card.result.keeps} ${card.result.baseline.held_in === null}`;
     const due = stamp !== this.totalsStamp && performance.now() - this.totalsAt > TOTALS_EVERY;
     if (due || milestone !== this.milestone) {
       const totals = await load(`job/${this.id}/totals`);
       Object.assign(this, { milestone, totalsStamp: stamp, totalsAt: performance.now() });
+      const unseen = !this.grid.firstChild;
       refill(this.grid, fixtureGrid(this.page, totals));
+      if (unseen) this.grid.firstChild.scrollLeft = this.grid.firstChild.scrollWidth;
       refill(this.efforts, effortTable(this.page, totals));
     }
     if (first) performance.mark("whole");
@@ -145,7 +147,7 @@ class JobScreen {
   }
 
   close() {
-    for (const chart of Object.values(this.charts)) Plotly.purge(chart);
+    for (const chart of Object.values(this.charts)) window.Plotly?.purge(chart);
   }
 }
 
