@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from farm.errors import Outage
 from workers.confinement import Confinement
 from workers.context import Context
 from workers.sandboxes.base import OUTPUT_BYTES, Command, Finished, Mount
@@ -40,7 +41,7 @@ class Workspace:
         """Run a shell command in the job's sandbox. Raises Cancelled once the work is no longer wanted."""
         context, confinement, folder = self.context, self.confinement, self.worktree.folder
         network = context.spec.sandbox.network if network is None else network
-        return confinement.sandbox.run(
+        done = confinement.sandbox.run(
             Command(
                 script=command,
                 folder=folder,
@@ -59,6 +60,9 @@ class Workspace:
             ),
             context.cancelled,
         )
+        if not self.io.is_dir():
+            raise Outage(f"The worktree {folder} was removed while it was in use.")
+        return done
 
     def snapshot(self) -> str:
         """The id of a tree, in the job's mirror, with the edits made here. Raises Crash if they cannot be taken."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.errors import Outage
 from farm.git import git, git_text
 from farm.trees import compare_trees
 from tests.trials.conftest import each_sandbox
@@ -109,6 +110,11 @@ def test_lost_folders_are_made_anew(lab, farm_home):
     for name in ("work", "mirrors", "setup"):
         shutil.rmtree(farm_home / name)
     assert job.trial().score == job.trial(job.commit({"a.txt": "b"})).score == 2
+
+
+def test_a_worktree_lost_in_the_middle_of_a_trial_is_an_outage(lab, farm_home):
+    with pytest.raises(Outage, match="was removed"):
+        lab(run=f"rm -r '{farm_home}/work'; cat a.txt").trial()
 
 
 @each_sandbox

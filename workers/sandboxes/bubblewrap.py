@@ -32,6 +32,7 @@ class Bubblewrap:
         self._sizes = not self._try("--size", "4096", "--tmpfs", "/tmp")
         self._overlays = not self._try("--overlay-src", "/etc", "--tmp-overlay", "/etc")
         self._prlimit = _process_limiter()
+        self._secrets = _secrets()
         self._launcher = Launcher()
 
     def run(self, command: Command, cancelled: threading.Event) -> Finished:
@@ -40,7 +41,8 @@ class Bubblewrap:
             argv += [self._prlimit, f"--nproc={command.limits.processes + 16}", "--"]
         done = self._launcher.run([*argv, "/bin/sh", "-c", command.script], command, cancelled)
         if done.exit == 1 and done.stderr.startswith("bwrap: "):
-            _host_view.cache_clear()  # the host's files may have changed
+            self._secrets = _secrets()  # the host's files may have changed
+            _host_view.cache_clear()
             raise Outage(f"The sandbox could not be set up: {done.stderr.strip()[:500]}")
         return done
 
@@ -58,7 +60,7 @@ class Bubblewrap:
     def _layout(self, command: Command) -> list[str]:
         tmpfs = ("--size", str(command.limits.memory), "--tmpfs") if self._sizes else ("--tmpfs",)
         options = ["--proc", "/proc", "--dev", "/dev", *tmpfs, "/dev/shm", *tmpfs, "/tmp"]
-        options += _host_view(command.toolchain, command.hidden, command.network, tmpfs)
+        options += _host_view(command.toolchain, command.hidden + self._secrets, command.network, tmpfs)
         options += _gpu_devices(command.gpus)
         for mount in command.all_mounts():
             options += self._mount(mount)
@@ -71,13 +73,12 @@ class Bubblewrap:
         return ["--bind" if mount.writable else "--ro-bind", str(mount.host), str(mount.target)]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _host_view(
     toolchain: tuple[Path, ...], hidden: tuple[Path, ...], network: bool, tmpfs: tuple[str, ...]
 ) -> tuple[str, ...]:
     """The options that show the host's programs, and cover what lies among them but must not be seen."""
     options: list[str] = []
-    covered = [*hidden, *(_secrets() if os.geteuid() == 0 else ())]
     resolver = [Path("/etc/resolv.conf").resolve()] if network else []
     shown: list[Path] = []
     for path in sorted({*SYSTEM, *toolchain, *resolver}):
@@ -90,23 +91,23 @@ def _host_view(
         shown.append(path)
     for root in shown:
         real = root.resolve()
-        for path in covered if not (root in SYSTEM and root.is_symlink()) else ():
+        for path in hidden if not (root in SYSTEM and root.is_symlink()) else ():
             if path != real and path.is_relative_to(real) and path.exists():
                 seen_at = str(root / path.relative_to(real))
                 options += [*tmpfs, seen_at] if path.is_dir() else ["--dev-bind", os.devnull, seen_at]
     return tuple(options)
 
 
-def _secrets() -> list[Path]:
+def _secrets() -> tuple[Path, ...]:
     """What only its owner may read in /etc, such as private keys. A sandbox that root starts is that owner."""
     found = []
-    for folder, folders, files in os.walk("/etc"):
+    for folder, folders, files in os.walk("/etc") if os.geteuid() == 0 else ():
         for name in [*folders, *files]:
             if not (status := Path(folder, name).lstat()).st_mode & stat.S_IROTH and status.st_size:
                 found.append(Path(folder, name))
                 if name in folders:
                     folders.remove(name)
-    return found
+    return tuple(found)
 
 
 def _gpu_devices(gpus: tuple[str, ...]) -> list[str]:
