@@ -78,6 +78,7 @@ def store_job(
         weaknesses=[Weakness("weakness 1", (1,), 0.5, 1.0)],
     )
     spec = {"name": name, "goal": "Raise the score.", "edit": ["a.txt"], "evaluate": {"run": "sh score.sh"}}
+    spec["stop"] = {"candidates": len(rows) - 1}
     job = Job(
         key=commit_id(name, columns.get("repo")),
         repo="/repo",

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Select, TableClause, column, func, or_, select, table
+from sqlalchemy import Connection, Executable, Select, TableClause, column, func, or_, select, table
 
 from farm.errors import FarmError
 from farm.evidence import Score
@@ -59,7 +59,7 @@ def _select(row: type, source: TableClause) -> Select[Any]:
     return select(*(source.c[name] for name in _names(row)))
 
 
-def _load(conn: Connection, row: type[Row], query: Select[Any]) -> Iterator[Row]:
+def _load(conn: Connection, row: type[Row], query: Executable) -> Iterator[Row]:
     loaders = [(place, LOADERS[name]) for place, name in enumerate(_names(row)) if name in LOADERS]
     with conn.execute(query) as result:
         for stored in result:

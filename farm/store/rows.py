@@ -128,8 +128,9 @@ def _standing(stored: Json | None) -> Standing | None:
 
 
 def load_evidence(stored: Json) -> Evidence:
-    gains: Json = {key: _gain(stored.get(key)) for key in ("held_in", "held_out", "landed")}
-    return Evidence(**stored | gains | {"standing": _standing(stored.get("standing"))})
+    nested: Json = {key: _gain(stored.get(key)) for key in ("held_in", "held_out", "landed")}
+    nested["standing"] = _standing(stored.get("standing"))
+    return Evidence(**stored | nested)
 
 
 def load_scoreboard(stored: Json) -> Scoreboard:

@@ -70,7 +70,7 @@ def standing_text(standing: Standing | None) -> str:
 def gain_text(gain: Gain) -> str:
     value, low, high = (figure(number, signed=True) for number in (gain.value, gain.low, gain.high))
     if low == high:
-        return f"{value} ({count(gain.runs, 'run')}, with no noise)"
+        return f"{value} ({count(gain.runs, 'run')}, no noise seen)"
     if math.isinf(gain.high - gain.low):
         return f"{value} ({count(gain.runs, 'run')}, too few for an interval)"
     return f"{value} (95% interval {low} to {high}, {count(gain.runs, 'run')})"

@@ -136,6 +136,12 @@ def test_a_long_job_is_paged_and_searched_and_a_full_report_keeps_its_keeps(cli,
     page.goto((tmp_path / "report.html").as_uri())
     listed = page.get_by_role("region", name="Experiments").locator("tbody tr")
     expect(listed).to_have_count(25)
+    expect(page.locator("body")).to_have_attribute("data-drawn", f"#/job/{job_id}")
+    assert page.locator("figure.held_in svg *").count() < 300  # a crowd is one path, and still answers the mouse
+    line = page.locator("figure.held_in .js-line").first.bounding_box()
+    for step in range(0, 40, 4):
+        page.mouse.move(line["x"] + 0.9 * line["width"], line["y"] + step)
+    expect(page.locator("#tip")).to_contain_text("Change ")
     page.get_by_role("searchbox").fill("change 59")
     expect(listed).to_have_count(11)
     for status, words in ((Status.KEEP, "+new line"), (Status.DISCARD, "had no room")):

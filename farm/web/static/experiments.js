@@ -66,10 +66,10 @@ function trialRow(job, run) {
     h("td", null, h("button.plain", null, run.purpose)),
     h("td", null, run.side),
     h("td.tight", null, splitName(run.split)),
-    h("td.words", null, run.fixture),
+    h("td.clipped.fixture", { title: run.fixture }, run.fixture),
     h("td.number", null, run.score === null ? h("span.badge.crash", null, run.outcome) : figure(run.score)),
     h("td.number", null, duration(run.seconds)),
-    h("td.words.note", null, run.causes.join(", ")));
+    h("td.clipped.note", null, run.causes.join(", ")));
   return [row, traceRow];
 }
 

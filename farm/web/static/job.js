@@ -8,6 +8,8 @@ class JobsScreen {
 
   async update() {
     const cards = await load("jobs");
+    if (this.shown === JSON.stringify(cards)) return;
+    this.shown = JSON.stringify(cards);
     document.title = "experiment-farm";
     const running = cards.filter((card) => card.result.state === "running").length;
     const spent = cards.filter((card) => !card.parent_id).reduce((sum, card) => sum + card.result.spent_usd, 0);
@@ -30,7 +32,7 @@ class JobsScreen {
         crashes > 0 && h("div.note", null, count(crashes, "crash", "crashes")));
     };
     return h("tr.link", { onclick: () => (location.hash = `#/job/${id}`) },
-      h("td.words", { title: result.repo }, h("a", { href: `#/job/${id}` }, result.name), h("div.note.words", null, goal)),
+      h("td.clipped", { title: result.repo }, h("a", { href: `#/job/${id}` }, result.name), h("br"), h("span.note", null, goal)),
       h("td", { title: result.reason }, badge(result.state)),
       scores("held_in"), scores("held_out"),
       h("td.number", null, result.keeps),
