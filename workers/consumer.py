@@ -11,7 +11,6 @@ from celery.concurrency.thread import TaskPool
 from celery.exceptions import Ignore
 from celery.worker.consumer import Consumer
 from celery.worker.control import control_command, ok
-from kombu.asynchronous import get_event_loop
 
 from farm.queue import SHARED_QUEUE, TASK, own_queue, work_id_of
 from farm.settings import LONG_LIVED
@@ -29,16 +28,14 @@ class Pool(TaskPool):  # type: ignore[misc]
         """Celery fetches tasks while it holds fewer than this."""
         return self.limit if self.taking else 0
 
+    def register_with_event_loop(self, loop: Any) -> None:
+        self._loop = loop  # kombu's `get_event_loop` forgets it after a lost connection
+
     def on_apply(self, *arguments: Any, **options: Any) -> Any:
         applied = super().on_apply(*arguments, **options)
-        applied.f.add_done_callback(_wake_event_loop)
+        # Left alone, the event loop would sleep for up to a second beside the freed slot.
+        applied.f.add_done_callback(lambda _: self._loop.call_soon(lambda: None))
         return applied
-
-
-def _wake_event_loop(_: object) -> None:
-    """Left alone, it would sleep for up to a second beside the freed slot."""
-    if loop := get_event_loop():
-        loop.call_soon(lambda: None)  # type: ignore[no-untyped-call]
 
 
 class EagerConsumer(Consumer):  # type: ignore[misc]

@@ -38,6 +38,9 @@ class Lease:
 class Leases:
     def __init__(self, db: Database, queue: Queue, worker: Worker, seconds: float) -> None:
         self._db, self._queue, self._worker, self._seconds = db, queue, worker, seconds
+        self._upkeep = db.apart()  # a burst of slots must not keep their own leases from being renewed
+        # Both take the host's lock in the database. Queueing here keeps the wait off the pools' connections.
+        self._claiming, self._admitting = threading.Lock(), threading.Lock()
         self._held: dict[str, Lease] = {}
         self._renew_at = 0.0
         self._broken_off = False
@@ -46,7 +49,7 @@ class Leases:
         return len(self._held)
 
     def take(self, work_id: int) -> Lease | None:
-        with self._db.write() as conn:
+        with self._claiming, self._db.write() as conn:
             claim = claims.claim(conn, work_id, self._worker, self._seconds)
         if claim is None:
             return None
@@ -83,7 +86,7 @@ class Leases:
     def tend(self) -> None:
         """To be called about once a second. It does not depend on the broker, whose outage must cost no lease."""
         if time.monotonic() >= self._renew_at:
-            with self._db.write() as conn:
+            with self._upkeep.write() as conn:
                 fleet.announce(conn, self._worker, self._seconds)
                 if held := self._held.copy():
                     claims.renew(conn, self._worker.name, list(held), self._seconds)
@@ -94,21 +97,19 @@ class Leases:
 
     def review(self) -> None:
         if held := self._held.copy():
-            with self._db.read() as conn:
+            with self._upkeep.read() as conn:
                 wanted = claims.still_wanted(conn, self._worker.name)
             for token in held.keys() - wanted:
                 held[token].cancel()
             self._admit()
 
     def _admit(self) -> None:
-        waiting = {token: lease for token, lease in self._held.copy().items() if lease.waiting}
-        if not waiting:
-            return
-        with tolerating_outage():
-            with self._db.write() as conn:
-                admitted = claims.admit(conn, self._worker, waiting)
-            for token, gpus in admitted.items():
-                waiting[token].start(gpus)
+        with self._admitting, tolerating_outage():
+            if waiting := {token: lease for token, lease in self._held.copy().items() if lease.waiting}:
+                with self._upkeep.write() as conn:
+                    admitted = claims.admit(conn, self._worker, waiting)
+                for token, gpus in admitted.items():
+                    waiting[token].start(gpus)
 
 
 @contextmanager

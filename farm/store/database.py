@@ -22,7 +22,7 @@ from farm.store.schema import bring_up_to_date, is_current
 T = TypeVar("T")
 POOL_SIZE = 8
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
-"""What a database raises while it is down, full or overloaded, or has given up on us. Trying again later is the mend."""
+"""What a database raises while it is down, full or overloaded, or has given up on us. It is worth trying again."""
 
 CLOCK = text("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) AS float8)")
 
@@ -64,6 +64,10 @@ class Database:
                 yield conn
             finally:
                 self._thread.writing = None
+
+    def apart(self) -> "Database":
+        """The same database through another pool, for what must not queue behind this one's users."""
+        return self if self._sqlite else Database(_postgresql(self.engine.url))
 
     def close(self) -> None:
         self.engine.dispose()

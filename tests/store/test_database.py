@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from alembic import command
@@ -10,11 +11,14 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from farm.errors import FarmError
+from farm.queue import Queue
 from farm.settings import settings, socket_path
 from farm.store import jobs, packs, schema
 from farm.store.database import POOL_SIZE, now, open_database, persistently
 from farm.store.tables import Job, Pack
+from tests.store.kit import Store, worker
 from tests.store.live import until
+from workers.leases import Leases
 
 
 def test_the_migrations_make_exactly_the_tables(store):
@@ -66,6 +70,17 @@ def test_threads_share_a_few_connections(postgres_url):
 
     with ThreadPoolExecutor(50) as pool:
         assert len(set(pool.map(backend, range(100)))) <= POOL_SIZE
+    db.close()
+
+
+def test_leases_are_renewed_while_slots_hold_every_connection(postgres_url):
+    db = open_database(postgres_url)
+    leases = Leases(db, Queue(), worker(), 600)
+    with ExitStack() as slots:
+        for _ in range(POOL_SIZE):
+            slots.enter_context(db.engine.connect())
+        leases.tend()
+    assert len(Store(db).workers()) == 1
     db.close()
 
 
