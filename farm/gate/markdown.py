@@ -1,7 +1,6 @@
 """A Markdown document, reduced to the parts that gates look at."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,21 +39,23 @@ def read_text(path: Path) -> str:
 
 def parse(source: str) -> Document:
     reader = _Reader(Document(source))
-    events: Iterable[Any] = pyromark.events(source, options=OPTIONS)
-    for event in events:
-        # Each is a bare name, or one name with its value. Unpacking them is several times faster than `match`.
-        [(name, value)] = event.items() if type(event) is dict else [(event, None)]
+    for name, value in map(_unpack, pyromark.events(source, options=OPTIONS)):
         if name in ("Text", "Code"):
             reader.pieces.append(value)
         elif name == "InlineHtml":
             reader.pieces.append("\n" if value.lower().startswith("<br") else "")
         elif name in ("Start", "End"):
-            [(tag, detail)] = value.items() if type(value) is dict else [(value, None)]
+            tag, detail = _unpack(value)
             if tag not in INLINE:
                 (reader.start if name == "Start" else reader.end)(tag, detail)
         elif name != "Html":
             reader.end_line()
     return reader.document
+
+
+def _unpack(item: Any) -> tuple[str, Any]:
+    """An event or a tag is a bare name, or one name with its value. This is several times faster than `match`."""
+    return next(iter(item.items())) if type(item) is dict else (item, None)
 
 
 class _Reader:
