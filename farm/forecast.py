@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 from statistics import variance
 
-TRIALS_PER_CANDIDATE = 12  # screens, proofs, checks and landings together, on the benchmark's worlds
+TRIALS_PER_CANDIDATE = 16  # screens, proofs, checks and landings together, on the benchmark's worlds
 TRIALS_PER_EXACT_CANDIDATE = 8
 PAIRS_AT_MOST = 36  # that a check gives to a job with few fixtures
 STANDARD_ERRORS = 3  # at which a gain is more likely kept than not

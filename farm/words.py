@@ -71,6 +71,7 @@ class Purpose(StrEnum):
     CHECK = "check"  # on the held-in fixtures that a proof did not aim at
     HOLD_OUT = "hold-out"
     LAND = "land"
+    CONFIRM = "confirm"  # within a landing, one change against the commit before it
     RECHECK = "recheck"  # the best again: for its noise, its drift and fresh traces
     SEALED = "sealed"
     LABEL = "label"

@@ -168,7 +168,7 @@ class Attempt:
     def _on_held_out(self, side: Side | None) -> Verdict | None:
         if side is None or not (side.answer is Answer.NO or side.contest.fails_more()):
             return None
-        self._memory.overfits += 1
+        self._memory.overfits += side.estimate.value + side.estimate.error / 2 < 0 or self._check().looks_hidden
         quoted = " It quotes a held-in fixture, so it had to gain there." * self.candidate.quotes_fixture
         return Verdict(Status.DISCARD, f"It did not generalise to the held-out fixtures.{quoted}")
 

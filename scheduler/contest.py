@@ -9,7 +9,7 @@ from farm.words import Outcome, Split
 from scheduler.ledger import PANEL, Ledger
 from scheduler.state import Run
 
-TOO_MANY_FAILURES = 0.004  # the chance of so many failures from a commit no worse than its parent
+TOO_MANY_FAILURES = 0.001  # the chance of so many failures from a commit no worse than its parent
 RERUNS_OF_A_FAILURE = 5
 UNEVENNESS = 0.35  # how much a change's effect is first taken to vary between fixtures, as a share of its size
 
@@ -201,9 +201,9 @@ class Contest:
             if self.reference_fails(fixture):
                 continue
             cell, runs = self._cells.get(fixture), row.scored + row.failed
-            rate = (cell.failed + 8 * usual) / (cell.failed + cell.scored + 8) if cell else usual
+            rate = max(usual, cell.failed / (cell.failed + cell.scored + 4)) if cell else usual
             hopeless = not row.scored and row.failed >= RERUNS_OF_A_FAILURE
-            if hopeless or (row.failed > 1 and chance_of_at_least(row.failed, runs, rate) < TOO_MANY_FAILURES / 4):
+            if hopeless or (row.failed > 1 and chance_of_at_least(row.failed, runs, rate) < TOO_MANY_FAILURES):
                 return True
             expected, failed, tries = expected + rate * runs, failed + row.failed, tries + runs
-        return failed > 2 and chance_of_at_least(failed, tries, max(usual, expected / tries)) < TOO_MANY_FAILURES
+        return failed > 2 and chance_of_at_least(failed, tries, expected / tries) < TOO_MANY_FAILURES

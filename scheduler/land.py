@@ -5,9 +5,10 @@ from math import sqrt
 
 from farm.spec.search import AcceptSpec
 from farm.words import Purpose, Split
-from scheduler.accept import CLEARLY
+from scheduler.accept import CLEARLY, Answer
 from scheduler.attempt import Attempt
 from scheduler.check import NOISE_MARGIN, cap_for, rounding, strata
+from scheduler.confirm import Confirmation
 from scheduler.contest import Contest, Estimate
 from scheduler.ledger import PANEL, Ledger
 from scheduler.memory import Memory
@@ -44,6 +45,12 @@ class Landing:
             Contest(ledger, self.tip, self.reference, layers, effect, selected=False)
             for layers in (strata(ledger, self.reference, Split.HELD_IN, targets), [ledger.panel(Split.HELD_OUT)])
         )
+        steps = zip(members, memory.stack_commits, [ledger.best, *memory.stack_commits], strict=False)
+        self._confirmations = {
+            member.candidate.number: Confirmation(member, ledger, commit, before)
+            for member, commit, before in steps
+            if self._may_overlap(member, before)
+        }
         self._granted = 0
         self._sides = [(self.inside, Split.HELD_IN), (self.outside, Split.HELD_OUT)]
 
@@ -52,6 +59,9 @@ class Landing:
         return sum(max(0, len(self._ledger.panel(split)) - contest.asked) for contest, split in self._sides)
 
     def next_block(self) -> Block | None:
+        for member, step in self._confirmations.items():
+            if step.is_due():
+                return Block(Purpose.CONFIRM, member, self._memory.stack_round, step.fixture, step.contest.pair())
         for contest, split in self._sides:
             if contest.size and (fixture := self._due(contest, split)) is not None:
                 number = self.members[0].candidate.number if len(self.members) == 1 else None
@@ -64,10 +74,15 @@ class Landing:
     def take(self, block: Block, runs: list[Run]) -> None:
         self._contest(block).take(block.fixture, runs)
 
+    def redundant(self) -> Attempt | None:
+        return next((step.member for step in self._confirmations.values() if step.answer() is Answer.NO), None)
+
     def result(self) -> Result:
         inside, outside = self.inside, self.outside
         if inside.fails_more() or outside.fails_more():
             return Result.FALLS_SHORT
+        if any(step.answer() is not Answer.YES for step in self._confirmations.values()):
+            return Result.OPEN
         if inside.asked > inside.done or outside.asked > outside.done or self.next_block():
             return Result.OPEN
         if outside.size and self._loses_held_out():
@@ -99,17 +114,15 @@ class Landing:
         smallest = max(min(part for part, _ in parts), 0.0)
         shortfall = sum(part for part, _ in parts) - gain.value
         error = sqrt(gain.error**2 + sum(variance for _, variance in parts))
-        unsure = Result.FALLS_SHORT if gain.final or gain.error < 0.4 * error else Result.OPEN
         if shortfall > max(smallest / 2, 1.5 * error):
-            return Result.FALLS_SHORT if shortfall > 3 * error else unsure
-        return unsure if self._may_overlap() and shortfall + 0.7 * error > max(smallest, 1.2 * error) else Result.LANDS
+            sure = shortfall > 3 * error or gain.final or gain.error < 0.4 * error
+            return Result.FALLS_SHORT if sure else Result.OPEN
+        return Result.LANDS
 
-    def _may_overlap(self) -> bool:
-        """Whether a member's gain may be one that the best, or another member, has already."""
-        candidates, broad = [member.candidate for member in self.members], self._memory.broad
-        if len(candidates) == 1 and candidates[0].parent_commit == self.reference:
-            return False
-        return any(candidate.weakness is None or candidate.weakness in broad for candidate in candidates)
+    def _may_overlap(self, member: Attempt, before: str) -> bool:
+        candidate = member.candidate
+        shared = candidate.weakness is None or candidate.weakness in self._memory.broad
+        return shared and not self._parity and before != candidate.parent_commit
 
     def _loses_held_out(self) -> bool:
         ledger, gain = self._ledger, self.outside.estimate()
@@ -128,4 +141,6 @@ class Landing:
         return contest.next_fixture() if contest.asked < wanted else None
 
     def _contest(self, block: Block) -> Contest:
+        if block.purpose is Purpose.CONFIRM:
+            return self._confirmations[block.experiment or 0].contest
         return self.inside if block.fixture in self._ledger.held_in else self.outside

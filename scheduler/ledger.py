@@ -44,6 +44,7 @@ class Ledger:
         self.cells: dict[str, dict[int, Cell]] = {}
         self.slowest = 0.0
         self.hosts: set[str] = set()
+        self.failure_causes: set[str] = set()  # of runs with no score, which no scored run shows either
         self.labelled: set[str] = set()  # causes that a model named, which candidates' runs never carry
         self._scored = self._flukes = 0
 
@@ -59,7 +60,7 @@ class Ledger:
     @property
     def failure_rate(self) -> float:
         """How often the best fails on a fixture on which it can run."""
-        return (self._flukes + 0.3) / (self._scored + self._flukes + 15)
+        return (self._flukes + 1) / (self._scored + self._flukes + 22)
 
     def panel(self, split: Split) -> list[int]:
         return self.fixtures[split][:PANEL]
@@ -86,6 +87,7 @@ class Ledger:
         value = self.value(run)
         if value is None or run.score is None:
             cell.failed += 1
+            self.failure_causes.update(run.causes)
             self._flukes += cell.scored > 0
             return
         self._flukes += 0 if cell.scored else cell.failed

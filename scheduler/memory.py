@@ -32,6 +32,7 @@ class Memory:
     side_effects: int = 0  # changes that clearly lost on fixtures that they did not aim at
     overfits: int = 0  # changes that did not generalise
 
+    least_effect: float = 0  # min_delta, as a value: nothing smaller is worth looking for
     effect_total: float = 0  # of changes that worked, on the fixtures where they did
     effect_count: int = 0
     hits: int = 0  # target fixtures that a proven change helped ...
@@ -99,7 +100,7 @@ class Memory:
     def expected_effect(self, sigma: float) -> float:
         """The gain on one fixture to look for. While nothing is found, smaller ones become worth the runs."""
         usual = (0.8 * self.effect_total + 1.8 * sigma) / (self.effect_count + 1)
-        return max(usual * 0.5 ** min(self.misses / 25, 1.0), 0.6 * sigma, 1e-12)
+        return max(usual * 0.5 ** min(self.misses / 25, 1.0), 0.6 * sigma, min(1.3 * self.least_effect, usual), 1e-12)
 
     def hit_rate(self, named: bool) -> float:
         """The share of the fixtures that show its weakness which a good change helps."""

@@ -61,6 +61,10 @@ class MergeQueue:
         return self.landing is not None or self.start(idle=idle)
 
     def advance(self) -> None:
+        if self.landing and (member := self.landing.redundant()):
+            self.abort()
+            verdict = Verdict(Status.DISCARD, "Another change had brought its gain already.")
+            self._roster.decide(member.candidate, verdict, counts=False)
         if self.landing is None or (result := self.landing.result()) is Result.OPEN:
             return
         if result is Result.LANDS:

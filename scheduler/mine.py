@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from farm.evidence import Weakness
+from farm.words import Outcome
 from scheduler.ledger import REMEMBERED_RUNS, Ledger
 from scheduler.state import Run
 
@@ -20,9 +21,10 @@ def recent_runs(ledger: Ledger, fixture: int) -> list[Run]:
 
 
 def causes_shown(ledger: Ledger, fixture: int) -> dict[str, float]:
-    """Each cause, with the share of recent runs that show it. A crash that did not come again is left out."""
+    """Each cause, with the share of recent runs that show it. An occasional crash is left out."""
     runs = recent_runs(ledger, fixture)
-    if 2 * sum(run.score is None for run in runs) <= len(runs) and ledger.failure_rate < 0.05:
+    failed = sum(run.score is None for run in runs)
+    if failed and (2 * failed < len(runs) or (failed == 1 and runs[0].outcome is not Outcome.TIMED_OUT)):
         runs = [run for run in runs if run.score is not None]
     shown: dict[str, float] = {}
     for run in runs:

@@ -7,9 +7,10 @@ of the noise. So has their weighted sum, which therefore ever reaches `1 / stake
 from bisect import insort
 from math import exp, lgamma, log, tanh
 
-BOLDEST = 0.97  # the share of the winnings that one pair can lose
+BOLDEST, BOLDEST_WITH_OUTLIERS = 0.97, 0.85  # the share of the winnings that one pair can lose
 RANKED_PAIRS = 12  # on one fixture; beyond that, ranks add little to the bet
 RANK_WEIGHTS = {60.0: 0.55, 8.0: 0.3}  # by the odds that a run of the candidate beats one of the parent
+RANK_WEIGHTS_WITH_OUTLIERS = {30.0: 0.4, 5.0: 0.35}
 
 
 def log_odds_of_ranks(labels: list[bool], strength: float) -> float:
@@ -26,9 +27,10 @@ def log_odds_of_ranks(labels: list[bool], strength: float) -> float:
 
 
 class Odds:
-    def __init__(self, *, ranked: bool) -> None:
+    def __init__(self, *, ranked: bool, outliers: bool = False) -> None:
         """Ranks show a clear gain in half the pairs. They are wasted on scores that often tie."""
-        self._weights = RANK_WEIGHTS if ranked else {}
+        self._weights = (RANK_WEIGHTS_WITH_OUTLIERS if outliers else RANK_WEIGHTS) if ranked else {}
+        self._boldest = BOLDEST_WITH_OUTLIERS if outliers else BOLDEST
         self._winnings = 0.0
         self._runs: dict[int, list[tuple[float, bool]]] = {}
         self._ranks: dict[float, dict[int, float]] = {strength: {} for strength in self._weights}
@@ -37,7 +39,7 @@ class Odds:
 
     def bet(self, fixture: int, mine: float, theirs: float, *, hoped: float, sigma: float) -> None:
         """A pair runs in random order, so by luck its difference is as likely to be negative, even under drift."""
-        self._winnings += log(1 + BOLDEST * tanh(hoped * (mine - theirs) / (2 * sigma * sigma)))
+        self._winnings += log(1 + self._boldest * tanh(hoped * (mine - theirs) / (2 * sigma * sigma)))
         runs = self._runs.setdefault(fixture, [])
         if self._weights and len(runs) < 2 * RANKED_PAIRS:
             insort(runs, (-mine, True))  # a tie goes to the parent

@@ -9,7 +9,7 @@ from scheduler.attempt import Attempt
 from scheduler.ledger import Ledger
 from scheduler.memory import Memory
 from scheduler.mine import mine, traces_of, worst_fixtures
-from scheduler.state import Aim, Candidate
+from scheduler.state import Aim, Candidate, Run
 from scheduler.strategies import REDO, strategy_for
 
 RACERS = 4  # on one weakness, and more on a large farm
@@ -33,6 +33,13 @@ class Planner:
 
     def mine_again(self) -> None:
         self._weaknesses = self._worst = None
+
+    def note_run(self, fixture: int, run: Run) -> None:
+        """Call this before the ledger takes a held-in run of the best. Most change nothing that is mined."""
+        cell = self._ledger.of(run.commit).get(fixture)
+        if cell is None or run.score is None or cell.failed or cell.recent[-1].causes != run.causes:
+            self._weaknesses = None
+        self._worst = None
 
     def note_start(self, candidate: Candidate) -> None:
         self._tries[candidate.weakness] += candidate.origin is Origin.PROPOSAL

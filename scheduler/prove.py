@@ -1,6 +1,7 @@
 """Step 4: show on fresh pairs of runs that the change has an effect that luck does not explain."""
 
 from math import ceil, exp, log
+from statistics import fmean, median
 
 from scheduler.accept import Answer
 from scheduler.contest import Contest
@@ -38,7 +39,7 @@ class Proof:
             if hint:
                 self._believe(fixture, hint[0], 0.7)
         self._ranked = self.effect > CLEAR_EFFECT * noise.sigma and not noise.two_valued
-        self._odds = Odds(ranked=self._ranked)
+        self._odds = Odds(ranked=self._ranked, outliers=ledger.timing)
 
     @property
     def effect(self) -> float:
@@ -59,6 +60,11 @@ class Proof:
         size = max(self.effect, 0) / max(self._ledger.noise.sigma, 1e-9)
         growth = min(1.1 if self._ranked else 0.62, 0.02 + size * size / 5)
         return max(1, ceil((-log(stake) - self._odds.log) / growth))
+
+    def clearest(self) -> tuple[int, float]:
+        """The target that gave the most evidence, and the gain there."""
+        fixture, row = max(self.contest.rows.items(), key=lambda item: sum(item[1].pairs))
+        return fixture, median(row.pairs) if self._ledger.timing and row.pairs else fmean(row.pairs or [0])
 
     def drags(self, stake: float) -> bool:
         return self.pairs > 3 and self.effect < 0.6 * self._effect and self.pairs_to_go(stake) > 10
@@ -103,7 +109,7 @@ class Proof:
         least = min((0.5 if self._likely else 0.8) * self._effect, 1.3 * sigma)
         self._promise += max(-1.5, min(1.5, least * (gain - least / 2) / (2 * sigma * sigma)))
         self.wins += gain > 0
-        self._believe(fixture, max(-4 * sigma, min(gain, self._effect + 4 * sigma)) if self._ledger.timing else gain, 1)
+        self._believe(fixture, max(-sigma, min(gain, self._effect + 3 * sigma)) if self._ledger.timing else gain, 1)
 
     def answer(self, stake: float) -> Answer:
         exact_wins = self._exact_wins()

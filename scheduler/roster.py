@@ -53,6 +53,7 @@ class Roster:
             return
         self._tried[edit.fingerprint], self.any_ran = candidate, True
         candidate.status = Status.SCREENING
+        self.memory.least_effect = self.ledger.gain_in_value(self.rules.min_delta, self.ledger.best)
         self.attempts[candidate.number] = Attempt(candidate, self.ledger, self.memory, self.rules)
         self.touch(candidate)
         if candidate.parent_commit != self.ledger.best:

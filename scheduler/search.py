@@ -23,6 +23,7 @@ from scheduler.state import Aim, Block, Candidate, Case, Changes, Code, Edit, En
 from scheduler.survey import Survey
 
 SURVEYS = (Purpose.BASELINE, Purpose.RECHECK, Purpose.SEALED)
+LANDINGS = (Purpose.LAND, Purpose.CONFIRM)
 FIRST_TIMEOUT, SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE = 3600, 60, 5
 
 
@@ -197,7 +198,7 @@ class Search:
     def _owner(self, block: Block) -> Survey | Landing | Attempt | None:
         if block.purpose in SURVEYS:
             return self._survey
-        if block.purpose is Purpose.LAND:
+        if block.purpose in LANDINGS:
             return self._queue.landing if block.round == self._memory.stack_round else None
         attempt = self._roster.attempts.get(block.experiment or 0)
         return attempt if attempt and attempt.candidate.round == block.round else None
@@ -215,17 +216,16 @@ class Search:
             owner.pending.discard(block)
             owner.take(block, runs)
         # A candidate's own runs chose it, so they are no fair measure of it as the best.
-        tried = self.candidates[block.experiment].commit if block.experiment and block.purpose != Purpose.LAND else None
+        tried = self.candidates[block.experiment].commit if block.experiment and block.purpose not in LANDINGS else None
         for run in runs:
             self._dispatcher.purse.pay_trial(run.cost_usd)
             settled = run.commit in memory.lineage
             if settled or owner:
                 ledger.noise.note(block.fixture, run, ledger.value(run))
-            if run.commit == tried or not (settled or isinstance(owner, Landing)):
+            if run.commit == tried or not (settled or (isinstance(owner, Landing) and run.commit == owner.tip)):
                 continue
-            known = ledger.of(run.commit).get(block.fixture)
-            if run.commit == ledger.best and (not known or not run.causes or known.recent[-1].causes != run.causes):
-                self._roster.planner.mine_again()
+            if run.commit == ledger.best and block.fixture in ledger.held_in:
+                self._roster.planner.note_run(block.fixture, run)
             ledger.add(block.fixture, run)
             if settled:
                 self._guards.learn(block.fixture, run, baseline=run.commit == memory.lineage[0])
@@ -261,7 +261,7 @@ class Search:
             self._dispatcher.purse.pay_proposal(usd)
         stack_runs = []
         for block, runs in saved.finished:
-            if block.purpose is Purpose.LAND and self._memory.stack and block.round == self._memory.stack_round:
+            if block.purpose in LANDINGS and self._memory.stack and block.round == self._memory.stack_round:
                 stack_runs.append((block, runs))
                 continue
             self._issue(block)

@@ -12,8 +12,9 @@ class Sightings:
 
     @property
     def readable(self) -> bool:
-        """A cause that a model named is never on a candidate's runs."""
-        return self._cause is not None and self._cause not in self._ledger.labelled
+        """Whether its absence from a candidate's scored run says anything."""
+        cause, ledger = self._cause, self._ledger
+        return cause is not None and cause not in ledger.labelled and cause not in ledger.failure_causes
 
     @property
     def cleared(self) -> bool:

@@ -20,6 +20,7 @@ class Survey:
         self._panel = ledger.panel(Split.HELD_IN)
         self._due = dict.fromkeys(self._panel + ledger.panel(Split.HELD_OUT))
         self._open = self._held_in_done = self._rechecks = self._rechecks_open = 0
+        self._doubts: set[int] = set()  # held-in fixtures that failed once, and run again
         self.has_score = False
         self._reaches_gate = False  # a baseline that only fails the gate has a weakness, and is not broken
         self._sealed: Contest | None = None
@@ -35,7 +36,9 @@ class Survey:
     @property
     def can_propose(self) -> bool:
         """The last few baseline runs change little in what is mined, and are not waited for."""
-        return (self.has_score or self._reaches_gate) and self._held_in_done >= 0.7 * len(self._panel)
+        return (
+            (self.has_score or self._reaches_gate) and self._held_in_done >= 0.7 * len(self._panel) and not self._doubts
+        )
 
     @property
     def knows_noise(self) -> bool:
@@ -104,11 +107,14 @@ class Survey:
         elif block.purpose is Purpose.BASELINE:
             self._open -= 1
             cell, held_in = self._ledger.of(self._root)[block.fixture], block.fixture in self._ledger.held_in
-            self._held_in_done += held_in and len(cell.recent) == 1
             self.has_score |= held_in and cell.scored > 0
             self._reaches_gate |= held_in and runs[0].outcome is Outcome.GATE_FAILED
             if not cell.scored and cell.failed == 1 and runs[0].outcome is not Outcome.TIMED_OUT:
                 self._due[block.fixture] = None  # it may have been a fluke
+                self._doubts.update([block.fixture] * held_in)
+            else:
+                self._doubts.discard(block.fixture)
+                self._held_in_done += held_in
         elif self._ledger.best in block.commits:
             self._sealed_contest(self._ledger.best).take(block.fixture, runs)
 

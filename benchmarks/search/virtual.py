@@ -1,6 +1,5 @@
 """The farm's real search on a virtual clock."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -8,10 +7,10 @@ from math import inf
 
 from benchmarks.search.worlds import Text, World
 from farm.spec.search import AcceptSpec, StopSpec
+from farm.words import JobState, Split
 from farm.words import Outcome as Ended
-from farm.words import Split
 from scheduler.search import Search
-from scheduler.state import Aim, Applied, Block, Case, Edit, Run, Saved
+from scheduler.state import Aim, Applied, Block, Case, Edit, Ending, Run, Saved
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,7 @@ class VirtualFarm:
         self.accept = accept or AcceptSpec()
         self.stop = stop or StopSpec(candidates=limits.candidates, plateau=max(1, limits.candidates))
         self.cases = [Case(f, Split.HELD_IN) for f in world.held_in] + [Case(f, Split.HELD_OUT) for f in world.held_out]
+        self._seed = world.luck.getrandbits(32)
         self.search = self.new_search(None)
         self.now, self.runs, self.trial_usd = 0.0, 0, trial_usd
         self.busy: list[tuple[float, int, float, Block | Aim]] = []
@@ -90,7 +90,7 @@ class VirtualFarm:
             cases=self.cases,
             root="0",
             code=self.repo,
-            seed=world.luck.getrandbits(32),
+            seed=self._seed,
             saved=saved,
         )
 
@@ -98,24 +98,28 @@ class VirtualFarm:
     def best(self) -> Text:
         return self.repo.texts[self.search.best]
 
-    def play(self, after_each: Callable[[Block | Aim, list[Run]], None] | None = None) -> Outcome:
+    def play(self) -> Outcome:
         """Run to the job's end, or to a limit."""
-        while self.runs < self.limits.runs:
-            self._fill()
-            if not self.busy:
-                assert self.search.ending(), "the search neither ends nor asks for work"
-                break
-            self.now, _, pace, order = heappop(self.busy)
-            self._free.insert(0, pace)
-            runs = self._finish(order)
-            changes = self.search.take_changes()
-            if changes.unwanted:
-                self._cancel(changes.unwanted)
-            if after_each:
-                after_each(order, runs)
-            if changes.keeps and self.world.gain(self.best) >= self.limits.goal:
-                break
+        best = self.search.best
+        while self.runs < self.limits.runs and self.step():
+            if self.search.best != best:
+                best = self.search.best
+                if self.world.gain(self.best) >= self.limits.goal:
+                    break
         return Outcome.of(self.world, self.limits, self.best, self.now, self.runs)
+
+    def step(self) -> tuple[Block | Aim, list[Run]] | None:
+        """Fill the free slots, and finish the next order. None at the job's end."""
+        self._fill()
+        if not self.busy:
+            assert self.search.ending(), "the search neither ends nor asks for work"
+            return None
+        self.now, _, pace, order = heappop(self.busy)
+        self._free.insert(0, pace)
+        runs = self._finish(order)
+        if unwanted := self.search.take_changes().unwanted:
+            self.cancel(unwanted)
+        return order, runs
 
     def edit(self, aim: Aim) -> Edit | None:
         text = self.repo.texts[aim.parent]
@@ -134,7 +138,9 @@ class VirtualFarm:
 
     def _fill(self) -> None:
         if self.trial_usd:
-            self.search.afford(self.stop.usd - self.trial_usd * self.runs)
+            self.search.afford(left := self.stop.usd - self.trial_usd * self.runs)
+            if left <= 0:
+                self.search.wind_down(Ending(JobState.BUDGET_EXHAUSTED, "The money is spent."), at_once=True)
         while self._free and (order := self.search.next_order(self.limits.slots)):
             pace, runs = self._free.pop(), len(order.commits) if isinstance(order, Block) else 1
             took = pace * sum(self.world.duration() for _ in range(runs))
@@ -152,7 +158,7 @@ class VirtualFarm:
         self.search.take_runs(order, runs)
         return runs
 
-    def _cancel(self, unwanted: list[Block | Aim]) -> None:
+    def cancel(self, unwanted: list[Block | Aim]) -> None:
         """A cancelled order frees its slot, and counts as one run, since it was begun."""
         cancelled = [entry for entry in self.busy if entry[3] in unwanted]
         self.runs += len(cancelled)
