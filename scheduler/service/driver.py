@@ -176,7 +176,9 @@ class Driver:
         return self.orders.save(conn)
 
     def _ending_of_search(self) -> Ending | None:
-        ending = self.lab.search.ending()
+        ending, lent = self.lab.search.ending(), self.lab.spec.stop.candidates - self.lab.candidates
+        if ending and lent and ending.state is JobState.BUDGET_EXHAUSTED:
+            return Ending(ending.state, f"{ending.reason} Its forks took {lent} of the candidates.")
         if not ending or ending.state is not JobState.FAILED:
             return ending
         words = self.lab.traces.why_no_score()

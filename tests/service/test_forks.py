@@ -63,7 +63,9 @@ def test_a_fork_from_a_discard_has_its_own_branch_and_must_beat_the_best(rig):
     lab.add_fork(rig.db, rig.job(job_id), 1, "One cause at a time.")
     rig.until(lambda: forks_of(rig, job_id))
     rig.crash()
-    assert rig.finish(job_id).branch_commit == best
+    job = rig.finish(job_id)
+    assert job.branch_commit == best
+    assert "forks took 1 of the candidates" in job.reason
     assert [row.status for row in rig.experiments(job_id) if row.origin == Origin.FORK] == [Status.DISCARD]
     assert len(rig.proposals) == 4
     assert "One cause at a time." in rig.proposals[2].standing
