@@ -136,9 +136,11 @@ class Dispatcher:
         else:
             scarce = self._rules.candidates - roster.proposals < 3 * len(planner.weaknesses)
             choice = planner.choose(roster.undecided.values(), roster.attempts.values(), slots, scarce=scarce)
-            if choice is None or (choice[1] and not racing and planner.is_narrow(choice[0] and choice[0].cause)):
+            if choice is None:
                 return None
-            weakness = choice[0]
+            weakness, rivals = choice
+            if rivals and not racing and planner.is_narrow(weakness.cause if weakness else None):
+                return None
         many_left = self._rules.candidates - roster.proposals > PLENTY and self._rules.plateau > PLENTY
         self._memory.proposals_are_cheap = many_left and self.purse.cost(1, 0) <= self.purse.cost(0, 3)
         candidate = roster.open(Origin.PROPOSAL)

@@ -123,7 +123,8 @@ class VirtualFarm:
 
     def edit(self, aim: Aim) -> Edit | None:
         text = self.repo.texts[aim.parent]
-        change = self.world.propose(text, [self._causes.index(aim.weakness.cause)] if self._named(aim) else [])
+        cause = aim.weakness.cause if aim.weakness else ""
+        change = self.world.propose(text, [self._causes.index(cause)] if cause in self._causes else [])
         return Edit(self.repo.commit((*text, change)), str(change.serial))
 
     def trial(self, commit: str, fixture: int, when: float) -> Run:
@@ -132,9 +133,6 @@ class VirtualFarm:
             return Run(self.runs, commit, Ended.CRASHED, None, ("crash",), cost_usd=self.trial_usd)
         causes = tuple([self._causes[flaw] for flaw in flaws])
         return Run(self.runs, commit, Ended.SCORED, score, causes, cost_usd=self.trial_usd)
-
-    def _named(self, aim: Aim) -> bool:
-        return aim.weakness is not None and aim.weakness.cause in self._causes
 
     def _fill(self) -> None:
         if self.trial_usd:

@@ -24,8 +24,8 @@ def parse_guard(metric: str, text: str) -> Guard:
 
 
 class AcceptSpec(Section):
-    min_delta: float = Field(0, ge=0)
-    tolerance: float = Field(0, ge=0)
+    min_delta: float = Field(default=0, ge=0)
+    tolerance: float = Field(default=0, ge=0)
     guards: dict[str, str] = {}
 
     @field_validator("guards")
@@ -38,8 +38,8 @@ class AcceptSpec(Section):
 
 class StopSpec(Section):
     target: float | None = None
-    candidates: int = Field(30, ge=0)
-    plateau: int = Field(15, ge=1)
-    usd: float = Field(25, gt=0)
-    minutes: float | None = Field(None, gt=0)
-    forks: int = Field(1, ge=0)  # that the job may start by itself at plateaus
+    candidates: int = Field(default=30, ge=0)
+    plateau: int = Field(default=15, ge=1)
+    usd: float = Field(default=25, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
+    forks: int = Field(default=1, ge=0)  # that the job may start by itself at plateaus

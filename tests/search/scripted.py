@@ -10,7 +10,7 @@ from scheduler.state import Case, Edit, Run
 
 
 class Scripted(VirtualFarm):
-    """`score(names, fixture, dice)` gets the names of a commit's edits, and gives a score, an Outcome, or a Run's fields.
+    """`score(names, fixture, dice)` gets a commit's edits by name, and gives a score, an Outcome, or a Run's fields.
 
     Fixtures are numbered held-in first, then held-out, then sealed. An edit whose name starts with `short` is
     simpler than its parent, and one that starts with `quote` quotes a fixture.
@@ -23,7 +23,8 @@ class Scripted(VirtualFarm):
         super().__init__(World(climate, seed), Limits(slots), AcceptSpec(**accept or {}), stop, trial_usd)
 
     def new_search(self, saved):
-        self.cases = [Case(f, split) for f, split in enumerate(s for s, n in zip(Split, self.splits) for _ in range(n))]
+        splits = [split for split, size in zip(Split, self.splits, strict=True) for _ in range(size)]
+        self.cases = [Case(fixture, split) for fixture, split in enumerate(splits)]
         return super().new_search(saved)
 
     def run(self):
