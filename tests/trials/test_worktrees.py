@@ -114,7 +114,7 @@ def test_lost_folders_are_made_anew(lab, farm_home):
 
 def test_a_worktree_lost_in_the_middle_of_a_trial_is_an_outage(lab, farm_home):
     with pytest.raises(Outage, match="was removed"):
-        lab(run=f"rm -r '{farm_home}/work'; cat a.txt").trial()
+        lab(run=f"rm -r '{farm_home}/work'; ls ./*").trial()
 
 
 @each_sandbox
