@@ -142,7 +142,7 @@ class Attempt:
         if answer is Answer.NO:
             memory.lose(candidate)
             return self._no_gain(proof.contest, "Its gain was not shown beyond noise, in {} fresh pair{} of runs.")
-        candidate.stake = 0
+        candidate.stake = 0.0
         gains = [seen[0] for f in candidate.targets if (seen := proof.contest.difference(f))]
         memory.learn_from_proof(gains, named=bool(candidate.weakness), cause_stayed=self.left_its_cause)
         candidate.status = Status.CHECKING

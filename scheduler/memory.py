@@ -62,7 +62,7 @@ class Memory:
         """Write off the stake of a proof that ends without passing."""
         self.stakes_lost += candidate.stake
         self.losses += candidate.stake > 0
-        candidate.stake = 0
+        candidate.stake = 0.0
 
     @staticmethod
     def refund_unplayed(candidate: Candidate, odds: float) -> None:

@@ -46,9 +46,9 @@ class MergeQueue:
         # Waiting spreads a landing's cost over more keeps and delays them; the square root balances the two.
         patience = max(PATIENCE * cost, sqrt(2 * cost * self._ledger.noise.runs))
         if memory.stale > memory.proven / 2:
-            patience = 0
+            patience = 0.0
         elif idle:
-            patience = cost if any(map(_nearly_ready, self._roster.attempts.values())) else 0
+            patience = float(cost * any(map(_nearly_ready, self._roster.attempts.values())))
         if not memory.suspects and self._waited < patience:
             return False
         while memory.suspects:
