@@ -198,12 +198,10 @@ def efforts(conn: Connection, job_id: int) -> list[Effort]:
     return sorted(found, key=lambda effort: list(Purpose).index(effort.purpose))
 
 
-def history(conn: Connection, job: JobRow, most: int) -> list[str]:
+def history(conn: Connection, job: JobRow) -> Iterator[str]:
     """The best's visible commits, newest first, without the one at which the job started."""
-    commits: list[str] = []
     commit: str | None = job.best_commit
     parent = select(PACK.c.needs).where(PACK.c.job_id == (job.source_id or job.id), PACK.c.part == 0)
-    while commit and commit != job.root_commit and len(commits) < most:
-        commits.append(commit)
+    while commit and commit != job.root_commit:
+        yield commit
         commit = conn.scalar(parent.where(PACK.c.commit == commit))
-    return commits

@@ -12,6 +12,8 @@ from farm.views.text import dollars, duration, figure
 from farm.views.wording import commit_of, evidence_facts, score_of, verdict_text
 from farm.words import Origin, Outcome, Purpose, Split
 
+AGAINST_PARENT = (Purpose.SCREEN, Purpose.PROVE, Purpose.CHECK, Purpose.HOLD_OUT)
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -41,7 +43,7 @@ def side_of(entry: ExperimentRow, trial: TrialRow) -> str:
     """Whose code a trial ran. A landing runs the change stacked on the best, which is another commit."""
     if trial.commit == entry.commit:
         return "baseline" if entry.origin is Origin.BASELINE else "candidate"
-    return trial.commit[:7] if trial.purpose in (Purpose.LAND, Purpose.RECHECK, Purpose.SEALED) else "parent"
+    return "parent" if trial.purpose in AGAINST_PARENT else trial.commit[:7]
 
 
 def run_of(entry: ExperimentRow, trial: TrialRow, fixture: FixtureRow) -> Run:

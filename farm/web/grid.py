@@ -10,7 +10,7 @@ from farm.store.rows import Effort
 from farm.views.feed import in_order_of_verdict
 from farm.words import Split, Status
 
-KEEPS_SHOWN = 11
+LANDINGS_SHOWN = 11
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,21 +22,24 @@ class GridRow:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    columns: list[int]  # the baseline and the latest keeps
+    columns: list[str]  # the baseline and the latest landings
     rows: list[GridRow]
     efforts: list[Effort]
 
 
 def totals(conn: Connection, job_id: int) -> Totals:
     job = reading.job(conn, job_id)
-    keeps = [entry.number for entry in in_order_of_verdict(reading.experiments_with(conn, job_id, [Status.KEEP]))]
-    keeps.sort(key=lambda number: number == job.scores.best_number)
-    # Each keep is one commit of the best's history. Of those that landed together, only the last was run.
-    latest = zip(reversed(keeps), reading.history(conn, job, KEEPS_SHOWN), strict=False)
-    commits = {0: job.root_commit} | dict(reversed(list(latest)))
+    keeps = in_order_of_verdict(reading.experiments_with(conn, job_id, [Status.KEEP]))
+    # Each keep is one commit of the best's history. Of those that landed together, only the last was measured.
+    landings: dict[frozenset[int], str] = {}
+    for keep, commit in zip(reversed(keeps), reading.history(conn, job), strict=False):
+        landings.setdefault(frozenset([keep.number, *keep.evidence.landed_with]), commit)
+        if len(landings) == LANDINGS_SHOWN:
+            break
+    commits = {"Baseline": job.root_commit}
+    for numbers, commit in reversed(landings.items()):
+        commits[f"#{min(numbers)}" + (f" +{len(numbers) - 1}" if len(numbers) > 1 else "")] = commit
     scores = reading.fixture_scores(conn, job_id, list(commits.values()))
-    measured = {commit for commit, _ in scores}
-    commits = {number: commit for number, commit in commits.items() if commit in measured}
     rows = [
         GridRow(fixture.name, fixture.split, [scores.get((commit, fixture.id)) for commit in commits.values()])
         for fixture in reading.fixtures(conn, job).values()

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from benchmarks.stored_job import experiment, long_search, store_job
+from farm.evidence import Evidence
 from farm.store.jobs import update_job
 from farm.store.tables import Experiment, table
 from farm.web.server import create_app
@@ -39,6 +40,16 @@ def test_the_server_only_reads_and_says_what_is_missing(db, job_id):
     assert set().union(*(rule.methods for rule in app.url_map.iter_rules())) == {"GET", "HEAD", "OPTIONS"}
     paths = ("/api/job/9", f"/api/job/{job_id}/experiment/9", f"/api/job/{job_id + 1}/trial/1", "/static/server.py")
     assert {app.test_client().get(path).status_code for path in paths} == {404}
+
+
+def test_the_grid_has_a_column_for_each_landing(db):
+    together = {1: [2], 2: [1], 3: []}
+    keeps = [experiment(number, Status.KEEP, Evidence(landed_with=others)) for number, others in together.items()]
+    with db.write() as conn:
+        job_id = store_job(conn, "job", [experiment(0, Status.BASELINE), *keeps], fixtures=1)
+    totals = create_app(db).test_client().get(f"/api/job/{job_id}/totals").json
+    assert totals["columns"] == ["Baseline", "#1 +1", "#3"]
+    assert [cell["mean"] for cell in totals["rows"][0]["cells"]] == [5.5, 6.5, 7]
 
 
 def test_a_busy_port_is_named(cli):

@@ -94,7 +94,7 @@ class JobScreen {
       panel("Family tree", note("Arcs lead from a parent to its kept child. Dots are the other tries on that parent."), this.tree),
       h("div.pair", null,
         panel("Weaknesses", note("Of the best, and those now gone."), this.weaknesses),
-        panel("Fixtures", note("Mean scores of the best after each keep."), this.grid)),
+        panel("Fixtures", note("Mean scores of the best after each landing."), this.grid)),
       this.list.node,
       h("div.pair", null,
         panel("Spend", null, this.efforts, this.charts.spend),

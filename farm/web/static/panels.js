@@ -56,7 +56,7 @@ function fixtureGrid(page, totals) {
         h("tr", null, h("td.name", { title: row.fixture }, row.fixture), row.cells.map((cell) => cellOf(row, cell)))),
     ];
   });
-  const grid = table(["Fixture", ...totals.columns.map((number) => (number ? `#${number}` : "Baseline"))], rows);
+  const grid = table(["Fixture", ...totals.columns], rows);
   grid.classList.add("grid");
   return grid;
 }
@@ -64,7 +64,7 @@ function fixtureGrid(page, totals) {
 const PURPOSES = {
   baseline: "Baseline", screen: "Screening", prove: "Proofs",
   check: "Held-in checks", "hold-out": "Held-out checks",
-  land: "Landings", recheck: "Rechecks of the best", sealed: "Sealed runs",
+  land: "Landings", confirm: "Confirming a landing's parts", recheck: "Rechecks of the best", sealed: "Sealed runs",
 };
 
 function effortTable(page, totals) {
