@@ -161,4 +161,4 @@ class Desk:
     def _note_failure(self, why: str) -> None:
         self._fruitless += 1
         if self._fruitless == FRUITLESS_TURNS:
-            raise GaveUp(f"{why} (A model too small for tools does better with `tools = false` under [propose].)")
+            raise GaveUp(f"{why} (For a model that cannot use tools, try `tools = false` under [propose].)")
