@@ -21,7 +21,7 @@ from farm.spec.job import JobSpec
 def load_job(path: Path | str) -> JobSpec:
     """The job in this file, with `repo` as the absolute path of a checkout's top, or as a URL."""
     path = Path(path)
-    settings = {"name": re.sub(r"[^\w.+-]+", "-", path.stem).strip(".-")} | _parse(path)
+    settings = {"name": re.sub(r"[^\w.+-]+", "-", path.stem).strip(".-")} | parse_toml(path)
     try:
         spec = JobSpec.model_validate_json(json.dumps(settings, default=str), strict=True)
         faults = list(problems(spec))
@@ -63,7 +63,7 @@ def read_text(path: Path, limit: int) -> str:
     return text
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def parse_toml(path: Path) -> dict[str, Any]:
     text = read_text(path, limits.JOB_FILE_BYTES)
     try:
         return tomllib.loads(text)

@@ -51,6 +51,11 @@ class Snapshot:
                 blobs.add(entry.blob)
         return blobs
 
+    def text(self, path: str) -> str:
+        """A script's source; empty for a file too large to be one."""
+        entry = self.files[path]
+        return read_blobs(self._scratch, [entry.blob])[0].decode(errors="replace") if entry.size < limits.MB else ""
+
     def write_root(self, hidden: set[str]) -> str:
         """The first visible commit."""
         shown = {path: entry for path, entry in self.files.items() if path not in hidden}

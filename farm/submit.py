@@ -27,6 +27,8 @@ from farm.store.tables import Job
 from farm.views.text import printable
 from farm.words import JobState
 
+SCOPE_KEYS = {"edit", "steering", "propose", "accept"}  # those that bear on what is protected, and may change
+
 
 def note(text: str) -> None:
     print(f"Note: {printable(text)}", file=sys.stderr)
@@ -156,7 +158,7 @@ def _resume(db: Database, job: Job, source: Source, place: rows.Place) -> Job:
         )
     source.check_uncommitted(None, strict=False)
     protected = job.protected
-    if (spec.edit, spec.steering, spec.propose.command) != (before.edit, before.steering, before.propose.command):
+    if spec.model_dump(include=SCOPE_KEYS) != before.model_dump(include=SCOPE_KEYS):
         protected = source.lay_out(Snapshot(source.root, job.base_commit, source.scratch / "snapshot")).protected
     revised = spec != before or source.steering != job.steering
     stopped = job.state in (JobState.FAILED, JobState.CANCELLED)

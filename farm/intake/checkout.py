@@ -7,6 +7,7 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.git import git, records, resolve, try_git
 from farm.intake.protection import evaluator_paths
+from farm.jobfile import parse_toml
 from farm.scope import is_protected, matches
 from farm.spec.job import JobSpec
 
@@ -54,7 +55,7 @@ def check_uncommitted(
     states = {
         record[3:].rstrip("/"): "untracked" if record[0] == "?" else "deleted" if "D" in record[:2] else "modified"
         for record in records(status)
-        if not matches(LITTER, record[3:]) and not is_protected(copied, record[3:])
+        if not matches(LITTER, record[3:]) and not is_protected(copied, record[3:]) and not _is_job(root / record[3:])
     }
     named = evaluator_paths(spec)
     if files is not None and not (spec.evaluate.setup or spec.evaluate.build):
@@ -72,6 +73,14 @@ def check_uncommitted(
         )
     if states:
         say(f"Trials will not see uncommitted work: {listed(f'{path} ({state})' for path, state in states.items())}.")
+
+
+def _is_job(file: Path) -> bool:
+    """Other jobs' files, as `farm init` writes them side by side, need no commit either."""
+    try:
+        return file.suffix == ".toml" and {"goal", "edit", "evaluate"} <= parse_toml(file).keys()
+    except FarmError:
+        return False
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -42,7 +42,8 @@ def named_paths(command: str, folder: str = "") -> Iterator[Named]:
                 yield _named(folder, word.partition("::")[0], "program" if program_is_next else "argument")
                 if tool in RECIPES:
                     yield _named(folder, RECIPES[tool], "recipe")
-                program_is_next = bool(INTERPRETER.fullmatch(tool)) or (program_is_next and word in ("run", "exec"))
+                starts = program_is_next and word in ("run", "exec", ".")
+                program_is_next = starts or bool(INTERPRETER.fullmatch(tool))
 
 
 def _named(folder: str, word: str, role: str) -> Named:

@@ -8,7 +8,7 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.fixtures.load import Fixtures
 from farm.intake.checkout import listed
-from farm.intake.protection import closed_paths, evaluator_paths
+from farm.intake.protection import closed_paths, evaluator_paths, unnamed_parts
 from farm.scope import is_protected, literal, matches
 from farm.snapshot import Snapshot
 from farm.spec.job import JobSpec
@@ -42,15 +42,18 @@ def lay_out(
     visible = snapshot.files.keys() - hidden
     _check_named_files(spec, visible, hidden)
 
-    evaluator = closed_paths(spec, visible, root)
-    fixed = [*evaluator, *sorted(copies), *snapshot.submodules, *snapshot.large.keys() - hidden]
+    unnamed = unnamed_parts(spec, visible, snapshot.text)
+    named = closed_paths(spec, visible, root)
+    inside = tuple(f"{path}/" for path in named)
+    reached = [path for path in unnamed.closed if not f"{path}/".startswith(inside)]
+    fixed = [*named, *reached, *sorted(copies), *snapshot.submodules, *snapshot.large.keys() - hidden]
     if job_file.name in visible and not _inside(root, job_file.resolve()):
         fixed.append(job_file.name)  # the same file in a clone of the repo
-    protected = copied_patterns(spec, job_file, root, fixtures) + sorted(map(literal, fixed))
+    protected = unnamed.patterns + copied_patterns(spec, job_file, root, fixtures) + sorted(map(literal, fixed))
 
     wanted = [path for path in snapshot.files if matches(spec.edit, path)]
-    closed = [path for path in evaluator if any(f"{file}/".startswith(f"{path}/") for file in wanted)]
-    mend = "To open one that the evaluator's commands name, list it in `edit` by its own name."
+    closed = [path for path in named if any(f"{file}/".startswith(f"{path}/") for file in wanted)] + reached
+    mend = "To open a part of the evaluator, list it in `edit` by its own name."
     if wanted and all(is_protected(protected, path) for path in wanted):
         raise FarmError(
             f"edit: all that it covers is protected ({listed(wanted)}), as part of the evaluator, a fixture, the job "
@@ -58,6 +61,11 @@ def lay_out(
         )
     if closed:
         say(f"Protected as part of the evaluator, although `edit` covers it: {listed(closed)}. {mend}")
+    if unnamed.doubtful:
+        say(
+            f"The evaluator loads {listed(unnamed.doubtful)}, which candidates may edit. If one helps to score, "
+            f'close it with "!{unnamed.doubtful[0]}" in `edit`, or score in evaluate.verify.'
+        )
     links = [path for path in wanted if snapshot.files[path].mode == SYMLINK]
     if links and links == wanted:
         raise FarmError(f"edit: covers only symbolic links ({listed(links)}). Name the files that they lead to.")

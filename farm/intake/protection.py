@@ -2,12 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from farm.intake.commands import Named, named_paths
-from farm.scope import matches
+from farm.intake.reach import TEST_SETTINGS, TESTS, reach_of, runs_tests
+from farm.scope import literal, matches
 from farm.spec.job import JobSpec
+
+
+class Unnamed(NamedTuple):
+    closed: list[str]  # files
+    patterns: list[str]  # gitignore patterns, for files that a candidate could add
+    doubtful: list[str]  # left open: either the code under test, or part of the evaluator
 
 
 def evaluator_paths(spec: JobSpec) -> set[Named]:
@@ -33,6 +41,30 @@ def closed_paths(spec: JobSpec, files: Iterable[str], root: Path) -> list[str]:
         ):
             closed.add(path)
     return sorted(closed - {"."})
+
+
+def unnamed_parts(spec: JobSpec, files: set[str], read: Callable[[str], str]) -> Unnamed:
+    """What a wide `edit` would hand to candidates, although it helps to measure them."""
+    evaluate, edit = spec.evaluate, spec.edit
+    named = (name.path for name in named_paths(evaluate.run or "") if name.role == "program")
+    scripts = {path for path in named if path in files and not _opens_file(edit, path, exactly=True)}
+    reach = reach_of(evaluate.run or "", scripts, files, read)
+
+    def by_chance(paths: Iterable[str], *, exactly: bool = False) -> set[str]:
+        return {path for path in paths if matches(edit, path) and not _opens_file(edit, path, exactly=exactly)}
+
+    closed, patterns = by_chance(reach.measuring), [*map(literal, sorted(by_chance(reach.shadows)))]
+    if runs_tests(evaluate):
+        settings = {path for path in files if matches(TEST_SETTINGS, path)}
+        closed |= by_chance(settings, exactly=True)
+        # A setting that is not there yet counts as much as one that is.
+        opened = {path for path in settings if matches(edit, path)} - closed
+        patterns += [*TEST_SETTINGS, *(f"!{literal(path)}" for path in sorted(opened))]
+        if "tests_passed" not in spec.accept.guards:
+            on_purpose = [pattern for pattern in edit if re.search("test|spec", pattern)]
+            closed |= by_chance(path for path in files if matches(TESTS, path) and not matches(on_purpose, path))
+    scored_apart = evaluate.verify or evaluate.judge
+    return Unnamed(sorted(closed), patterns, [] if scored_apart else sorted(by_chance(reach.others) - closed))
 
 
 def _chain(folder: str) -> list[PurePosixPath]:

@@ -77,6 +77,8 @@ def _scoring(evaluate: EvaluateSpec) -> Iterator[str]:
         return
     if evaluate.metric == "wall_seconds":
         yield 'evaluate.pattern: has no effect with metric = "wall_seconds", which the farm times; remove one.'
+    elif evaluate.judge or (evaluate.runner and not evaluate.verify):
+        yield "evaluate.pattern: has no effect where a judge or a runner gives the score; remove it."
     try:
         if not re.compile(evaluate.pattern).groups:
             yield "evaluate.pattern: needs a group around the number, as in 'took ([0-9.]+) ms'."

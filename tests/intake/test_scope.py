@@ -87,3 +87,57 @@ def test_links_open_no_way_round(make_repo, hand_in):
         hand_in(repo)
     commit_files(repo, files(edit='["**"]', run="sh link.sh"))
     assert {"/link.sh", "/score.sh"} <= set(hand_in(repo).protected)
+
+
+def refused(job, *paths):
+    return [path for path in paths if path_refusal(load_spec(job), job.protected, path)]
+
+
+def test_fault_out_of_scope_by_what_the_evaluator_loads(make_repo, hand_in, notes):
+    code = {
+        "run.py": "import json, time as clock\nfrom lib import (\n  parser,\n  scoring,\n)",
+        "lib/parser.py": "from . import metrics_of_its_own",
+        "lib/metrics_of_its_own.py": "",
+        "lib/scoring.py": "from .grader import grade\nimport statistics",
+        "lib/grader.py": "",
+    }
+    job = hand_in(make_repo(files(code, edit='["**"]', run="python run.py")))
+    closed = ["run.py", "lib/scoring.py", "lib/grader.py", "json.py", "time/__init__.py", "statistics.py"]
+    assert refused(job, *closed, "lib/parser.py", "lib/metrics_of_its_own.py", "lib/json.py", "new.py") == closed
+    assert "lib/grader.py, lib/scoring.py, run.py" in notes[0]
+    assert "loads lib/parser.py, which candidates may edit" in notes[1]
+    narrow = hand_in(make_repo(files(code, edit='["lib/**"]', run="python run.py")))
+    assert refused(narrow, "lib/scoring.py", "lib/parser.py") == []
+
+
+@pytest.mark.parametrize(
+    ("run", "code"),
+    [
+        ("node run.js", {"run.js": "const {f} = require('./checks'); import x from './app.js'", "checks.js": ""}),
+        ("sh run.sh", {"run.sh": "set -e\n. ./checks.sh\npython app.js", "checks.sh": ""}),
+    ],
+)
+def test_imports_are_followed_in_other_languages(make_repo, hand_in, run, code):
+    job = hand_in(make_repo(files(code | {"app.js": ""}, edit='["**"]', run=run)))
+    assert refused(job, *code, "app.js") == list(code)
+
+
+@pytest.mark.parametrize(
+    ("job", "still_open"),
+    [
+        ({}, []),
+        ({"top": '[accept.guards]\ntests_passed = ">= baseline"'}, ["tests/test_a.py"]),
+        ({"edit": '["**", "test_*.py"]'}, ["tests/test_a.py"]),
+        ({"edit": '["**", "tests/**", "tests/conftest.py"]'}, ["tests/test_a.py", "tests/conftest.py"]),
+    ],
+)
+def test_fault_out_of_scope_by_what_a_test_runner_finds(make_repo, hand_in, job, still_open):
+    suite = {"tests/test_a.py": "", "tests/conftest.py": ""}
+    stored = hand_in(make_repo(files(suite, **{"edit": '["**"]', "run": "python -m pytest -q"} | job)))
+    paths = [*suite, "conftest.py", "src/conftest.py", "pytest.ini", "pytest.py"]
+    assert refused(stored, "a.txt", *paths) == [path for path in paths if path not in still_open]
+
+
+def test_the_shells_own_test_is_no_test_runner(make_repo, hand_in):
+    job = hand_in(make_repo(files({"tests/a.py": ""}, edit='["**"]', run="test -f a.txt && sh score.sh")))
+    assert refused(job, "tests/a.py", "conftest.py") == []

@@ -146,3 +146,13 @@ def test_a_branch_in_the_way_is_found_before_anything_runs(repo, hand_in):
 
 def test_a_long_inline_program_is_no_path(make_repo, hand_in):
     assert hand_in(make_repo(files(run=f"python -c '{'x' * 300}'"))).protected == ["/job.toml"]
+
+
+def test_other_job_files_need_no_commit(repo, hand_in, notes):
+    (repo / "job.toml").write_text(job_text(edit='["a.txt", "*.toml"]', top=SPLITS))
+    (repo / "other.toml").write_text(job_text())
+    hand_in(repo)
+    assert notes == []
+    (repo / "pyproject.toml").write_text("[project]")
+    hand_in(repo)
+    assert "pyproject.toml (untracked)." in notes[0]
