@@ -18,7 +18,7 @@ from workers.scores import Reading, read_output
 from workers.worktrees.files import empty, is_folder, remove, walk
 
 STORED_BYTES = 32 << 10  # of each stream
-WALL_SECONDS, TESTS_PASSED = "wall_seconds", "tests_passed"
+SCORE, WALL_SECONDS, TESTS_PASSED = "score", "wall_seconds", "tests_passed"
 
 
 def run_trials(context: Context, order: TrialOrder) -> list[Trace]:
@@ -72,15 +72,29 @@ class Trial:
             first_cost.usd = max(first_cost.usd, self._reported_usd)
         if self._going:
             trace.metrics[WALL_SECONDS] = result.seconds
-            trace.score = result.seconds if evaluate.metric == WALL_SECONDS else trace.score
+            trace.score = self._score()
         if self._going and trace.score is None:
-            _fail(trace, Outcome.CRASHED, [Failure(cause=f"nothing gave a {evaluate.metric}")])
+            given = f"evaluate.metric can be one of: {', '.join(trace.metrics)}."
+            _fail(trace, Outcome.CRASHED, [Failure(cause=f"nothing gave a {evaluate.metric}", detail=given)])
         elif trace.score is not None:
             trace.metrics[evaluate.metric] = trace.score
 
     @property
     def _going(self) -> bool:
         return self._trace.outcome == Outcome.SCORED
+
+    def _score(self) -> float | None:
+        """Beside the score of a runner or a judge, any metric that it gives can be the job's."""
+        evaluate, trace = self._evaluate, self._trace
+        built_in = evaluate.judge or (evaluate.runner and not evaluate.verify)
+        if built_in and trace.score is None and evaluate.gate:
+            trace.score = 1  # a gate alone: commits differ in how often they pass it
+        if built_in and trace.score is not None:
+            trace.metrics[SCORE] = trace.score
+        if not (built_in or evaluate.metric == WALL_SECONDS):
+            return trace.score
+        names_the_score = evaluate.runner and evaluate.maximise  # as `metric = "accuracy"` does
+        return trace.metrics.get(evaluate.metric, trace.score if names_the_score else None)
 
     def _run(self) -> RunResult:
         evaluate, trace = self._evaluate, self._trace

@@ -109,3 +109,12 @@ def test_the_work_is_bounded_and_follows_no_link(tmp_path):
     work = work_in(output, "")
     assert set(work) == {"huge", "small", "image"} and work["small"] == "whole"
     assert sum(map(len, work.values())) < MOST_CHARACTERS + 100
+
+
+def test_one_dimension_can_be_the_metric(slot, model):
+    job = slot(
+        JUDGED.replace("[evaluate.judge]", 'metric = "tone"\ndirection = "max"\n[evaluate.judge]') + RUBRIC, FILES
+    )
+    model.script = lambda request: verdict(request, {"depth": 5, "tone": 9})
+    trace = job.trial()
+    assert (trace.score, trace.metrics["score"]) == (9, 6)

@@ -69,3 +69,16 @@ def test_verify_can_score_the_reply(slot, model):
 def test_matching(reply, expected, match, classes, cause):
     failure = mistake(reply, expected, match, classes)
     assert (failure and failure.cause) == cause
+
+
+@pytest.mark.parametrize(("metric", "direction"), [("output_tokens", "min"), ("accuracy", "max"), ("tokens", "min")])
+def test_the_metric_is_never_another_number(slot, model, metric, direction):
+    model.script = "spam " * 40
+    keys = f'metric = "{metric}"\ndirection = "{direction}"\n[fixtures]'
+    trace = slot(LABELLED.replace("[fixtures]", keys), TABLE).trial()
+    if metric == "output_tokens":
+        assert (trace.score, trace.metrics["score"]) == (trace.events[0]["usage"]["output_tokens"], 0)
+    elif metric == "accuracy":
+        assert trace.score == 0
+    else:
+        assert trace.score is None and "output_tokens" in trace.failures[0].detail

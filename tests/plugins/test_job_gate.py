@@ -62,3 +62,8 @@ def test_the_template_and_the_command_come_from_the_base_commit(gated):
 def test_a_gate_that_cannot_work_is_refused(gate, message):
     with pytest.raises(ValidationError, match=message):
         GateSpec(**gate)
+
+
+def test_a_gate_alone_scores_a_plugin(trial, cli_env, monkeypatch):
+    monkeypatch.setenv("PATH", cli_env["PATH"])
+    assert trial("Done.", verify=None, gate={"patterns": ["Done"]}).score == 1
