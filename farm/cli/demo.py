@@ -3,13 +3,13 @@
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from farm.bwrap import why_unusable
 from farm.embedded.options import WorkerOptions
 from farm.embedded.run import run_jobs
 from farm.errors import FarmError
@@ -36,7 +36,7 @@ def demo(
 ) -> None:
     """Run a real search, on a compression dictionary, with no model, key or network."""
     job = make_repo((folder or settings().home / "demo").resolve())
-    confined = _bubblewrap_works()
+    confined = not why_unusable()  # Docker is no fallback here, as it might have to fetch an image
     print(OPENING + ("" if confined else UNCONFINED), flush=True)
     # The job calls python3, which need not be on the user's PATH.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.getenv("PATH", os.defpath)])
@@ -74,9 +74,3 @@ def _commit_all(folder: Path, message: str) -> None:
     if git(folder, "status", "--porcelain"):
         git(folder, "add", "--all")
         git(folder, "commit", "-q", "-m", message)
-
-
-def _bubblewrap_works() -> bool:
-    """Docker is no fallback here, because it might have to fetch an image."""
-    probe = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"]
-    return bool(shutil.which("bwrap")) and subprocess.run(probe, capture_output=True).returncode == 0

@@ -10,6 +10,7 @@ from farm.store.database import Database
 from farm.store.jobs import JOB, get_job, holds, load_spec
 from farm.store.rows import load_evidence
 from farm.store.tables import Experiment, Job
+from farm.views import wording
 from scheduler.service.memory import Memory
 from scheduler.service.text import render, short_line
 
@@ -64,6 +65,7 @@ def commit_message(job: Job, experiment: Experiment) -> str:
         hypothesis=experiment.hypothesis,
         weakness=experiment.weakness,
         evidence=load_evidence(experiment.evidence),
+        words=wording,
         metric=evaluate.metric,
         maximise=evaluate.maximise,
         job=job.name,

@@ -1,12 +1,10 @@
 """Text for proposers and for commits, within fixed sizes."""
 
 import re
-from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from farm.views.text import count, figure, one_line, printable
+from farm.templates import templates
+from farm.views.text import one_line, printable
 
 CUT = "\n[…]\n"
 
@@ -30,18 +28,5 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("scheduler.service"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    templates.filters.update(fenced=fenced, figure=figure, counted=count)
-    return templates
-
-
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(values).strip() + "\n"
+    return templates("scheduler.service", fenced=fenced).get_template(template).render(values).strip() + "\n"

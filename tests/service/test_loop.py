@@ -37,7 +37,13 @@ def test_each_keep_is_one_commit_with_its_evidence(rig):
     job_id = rig.submit()
     assert_all_mended(rig, job_id)
     message = rig.git(job_id, "log", "-1", "--format=%B", BRANCH)
-    for part in ("Aimed at: ", "held-in: about +", "held-out: about +", "95% interval", "Farm-Experiment: "):
+    for part in (
+        "Aimed at: ",
+        "held-in improved by +",
+        "held-out improved by about +",
+        "no crashes",
+        "Farm-Experiment: ",
+    ):
         assert part in message
     assert all(row.insight for row in rig.experiments(job_id)[1:])
 

@@ -1,13 +1,13 @@
 """The Jinja files in this folder: all that workers say to a model."""
 
-from functools import cache
 from hashlib import sha256
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from farm.templates import templates
 
 
 def render(name: str, **values: object) -> str:
-    return _environment().get_template(f"{name}.j2").render(values).strip()
+    prompts = templates("workers", "prompts", quoted=quoted, shortened=shortened)
+    return prompts.get_template(f"{name}.j2").render(values).strip()
 
 
 def quoted(text: str, name: str) -> str:
@@ -20,12 +20,3 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-(most // 2) :]}"
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("workers", "prompts"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(quoted=quoted, shortened=shortened)
-    return environment

@@ -4,18 +4,16 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 import threading
 from functools import lru_cache
 from pathlib import Path
 
+from farm.bwrap import ISOLATION, why_unusable
 from farm.errors import FarmError, Outage
 from workers.sandboxes.base import SYSTEM, Command, Finished, Mount
 from workers.sandboxes.launcher import Launcher
 
-ISOLATION = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "localhost"]
 GPU_DEVICES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
-PROBE = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
 
 
 class Bubblewrap:
@@ -24,13 +22,11 @@ class Bubblewrap:
     uses_host_programs = True
 
     def __init__(self) -> None:
-        if not (program := shutil.which("bwrap")):
-            raise FarmError("bubblewrap is not installed. On Linux, install the package `bubblewrap`.")
-        self._program = program
-        if problem := self._try():
-            raise FarmError(f"bubblewrap cannot start here; it needs user namespaces to be allowed ({problem}).")
-        self._sizes = not self._try("--size", "4096", "--tmpfs", "/tmp")
-        self._overlays = not self._try("--overlay-src", "/etc", "--tmp-overlay", "/etc")
+        if problem := why_unusable():
+            raise FarmError(problem)
+        self._program = shutil.which("bwrap") or "bwrap"
+        self._sizes = not why_unusable("--size", "4096", "--tmpfs", "/tmp")
+        self._overlays = not why_unusable("--overlay-src", "/etc", "--tmp-overlay", "/etc")
         self._prlimit = _process_limiter()
         self._secrets = _secrets()
         self._launcher = Launcher()
@@ -51,11 +47,6 @@ class Bubblewrap:
 
     def close(self) -> None:
         self._launcher.close()
-
-    def _try(self, *options: str) -> str:
-        argv = [self._program, *ISOLATION, *PROBE, *options, "/bin/sh", "-c", ":"]
-        done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-        return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else ""
 
     def _layout(self, command: Command) -> list[str]:
         tmpfs = ("--size", str(command.limits.memory), "--tmpfs") if self._sizes else ("--tmpfs",)

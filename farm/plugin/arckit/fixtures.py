@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import tomlkit
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel
 
 from farm.gate.wardley import stage_of
 from farm.spec.plugin import VARIABLES_FILE
+from farm.templates import templates
 from farm.words import Split
 
 
@@ -121,19 +121,13 @@ def own_file(doc_type: str) -> str:
 
 def write_fixtures(folder: Path) -> None:
     """Makes held_in/ and held_out/ in the folder."""
-    environment = Environment(
-        loader=PackageLoader(__name__.rpartition(".")[0], "documents"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
     for name, project in _projects():
         fixture = folder / (Split.HELD_OUT if project.held_out else Split.HELD_IN) / name
         home = fixture / "projects" / f"001-{'-'.join(project.name.lower().split())}"
         for kind, document in DOCUMENTS.items():
             path = (home / document.path).resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
-            template = environment.get_template(f"{kind}.j2")
+            template = templates("farm.plugin.arckit", "documents").get_template(f"{kind}.j2")
             text = template.render(p=project, title=document.title, id=path.stem, stage_of=stage_of)
             path.write_text(text, encoding="utf-8")
         variables = {"name": project.name, "organisation": project.organisation, **project.variables}
