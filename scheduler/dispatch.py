@@ -76,7 +76,7 @@ class Dispatcher:
             self._memory.counted_from = len(self._roster.candidates)
         self._rules, self._streaks = rules, Streaks(self._memory.counted_from)
 
-    def _choose(self, slots: int, *, held: bool) -> Block | Aim | None:
+    def _choose(self, slots: int, *, held: bool, again: bool = False) -> Block | Aim | None:
         queue, survey = self._queue, self._survey
         if (not self._memory.stop_state or not survey.complete or not survey.knows_noise) and (
             block := survey.next_block(self._roster.proposals)
@@ -91,6 +91,8 @@ class Dispatcher:
             return queue.landing.next_block()
         if order := self._for_attempts(spare=True) or self._propose(slots, held=held, racing=True):
             return order
+        if not again and self._judge_idle():
+            return self._choose(slots, held=held, again=True)
         return survey.next_sealed() if self.ending(held=held) else None
 
     def _for_attempts(self, *, spare: bool = False, brisk: bool = False) -> Block | None:
@@ -105,6 +107,20 @@ class Dispatcher:
                 if started and (block := attempt.next_block(spare=spare)):
                     return block
         return None
+
+    def _judge_idle(self) -> bool:
+        """What others' runs show of the noise can settle a question while none of its own runs is out."""
+        roster, queue = self._roster, self._queue
+        idle = [a for a in roster.attempts.values() if not a.pending and a.candidate.status in USUAL_WIDTH]
+        idle = [
+            a for a in idle if a.screen.contest.done and (a.candidate.stake or a.candidate.status != Status.PROVING)
+        ]
+        for attempt in idle:
+            if not attempt.candidate.status.decided:
+                roster.advance(attempt)
+        if waiting := queue.landing is not None and not queue.landing.pending:
+            queue.advance()
+        return bool(idle) or waiting
 
     def _may_start(self, attempt: Attempt) -> bool:
         """A candidate stands by while a rival on its weakness, or one that it conflicts with, is further on."""
