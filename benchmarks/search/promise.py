@@ -34,14 +34,14 @@ def measure(name: str, slots: int, candidates: int, seeds: int) -> tuple[str, bo
     ), held
 
 
-def main(arguments: list[str] | None = None) -> bool:
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("worlds", nargs="*", help="the start of a world's name; default: all")
     parser.add_argument("--seeds", type=int, default=400)
     parser.add_argument("--candidates", type=int, nargs="+", default=[30, 1000])
     parser.add_argument("--slots", type=int, nargs="+", default=[1, 16])
     parser.add_argument("--processes", type=int)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     names = [name for name in CLIMATES if not options.worlds or name.startswith(tuple(options.worlds))]
     cells = [(n, s, c, options.seeds) for c, n, s in product(options.candidates, names, options.slots)]
     all_held = True

@@ -63,11 +63,11 @@ def peers(climate: Climate, seeds: range, slots: int) -> list[Summary]:
     return shown
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("worlds", nargs="*", help="the start of a world's name; default: all")
     parser.add_argument("--seeds", type=int, default=21)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
     for name, climate in CLIMATES.items():
         if options.worlds and not name.startswith(tuple(options.worlds)):

@@ -164,3 +164,12 @@ class World:
         if self.climate.clashes:
             damage += 2 * sum(flaw % 2 and flaw - 1 in mended for flaw in mended)
         return mended, damage, trades, min(self._shown - mended, default=None)
+
+
+def heading(flaw: int) -> str:
+    return f"# Part {flaw}\n"
+
+
+def from_file(content: str) -> Text:
+    rows = (line.split()[1:] for line in content.splitlines() if line.startswith("* "))
+    return tuple(Change(kind, int(flaw), int(serial)) for kind, flaw, serial in rows)
