@@ -56,6 +56,11 @@ class Snapshot:
         entry = self.files[path]
         return read_blobs(self._scratch, [entry.blob])[0].decode(errors="replace") if entry.size < limits.MB else ""
 
+    def files_holding(self, texts: Iterable[bytes]) -> set[str]:
+        """The text files, outside submodules, in which any of these occurs."""
+        found = try_git(self._scratch, "grep", "-lIFz", "-f", "-", self.commit, stdin=b"\n".join(texts))
+        return {record.removeprefix(f"{self.commit}:") for record in records(found.stdout)}
+
     def write_root(self, hidden: set[str]) -> str:
         """The first visible commit."""
         shown = {path: entry for path, entry in self.files.items() if path not in hidden}

@@ -55,13 +55,13 @@ def unnamed_parts(spec: JobSpec, files: set[str], read: Callable[[str], str]) ->
 
     closed, patterns = by_chance(reach.measuring), [*map(literal, sorted(by_chance(reach.shadows)))]
     if runs_tests(evaluate):
+        on_purpose = [pattern for pattern in edit if re.search("test|spec", pattern)]
         settings = {path for path in files if matches(TEST_SETTINGS, path)}
-        closed |= by_chance(settings, exactly=True)
+        closed |= by_chance((path for path in settings if not matches(on_purpose, path)), exactly=True)
         # A setting that is not there yet counts as much as one that is.
         opened = {path for path in settings if matches(edit, path)} - closed
         patterns += [*TEST_SETTINGS, *(f"!{literal(path)}" for path in sorted(opened))]
         if "tests_passed" not in spec.accept.guards:
-            on_purpose = [pattern for pattern in edit if re.search("test|spec", pattern)]
             closed |= by_chance(path for path in files if matches(TESTS, path) and not matches(on_purpose, path))
     scored_apart = evaluate.verify or evaluate.judge
     return Unnamed(sorted(closed), patterns, [] if scored_apart else sorted(by_chance(reach.others) - closed))

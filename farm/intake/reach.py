@@ -33,7 +33,7 @@ MOST_SCRIPTS = 200
 @dataclass
 class Reach:
     measuring: set[str] = field(default_factory=set)  # loaded files that, by their names, take part in measuring
-    others: set[str] = field(default_factory=set)  # the other files that those load: helpers, or the code under test
+    others: set[str] = field(default_factory=set)  # the other files that those load: support, or the code under test
     shadows: set[str] = field(default_factory=set)  # where a new file would stand in for one of Python's own modules
 
 

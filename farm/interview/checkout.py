@@ -8,12 +8,9 @@ from pathlib import Path, PurePosixPath
 from farm.errors import FarmError
 from farm.fixtures.table import read_rows
 from farm.git import git, records, repo_root
+from farm.intake.reach import TESTS
 from farm.scope import matches
 
-TESTS = [
-    *("test/", "tests/", "spec/", "__tests__/", "test_*.py", "*_test.*", "conftest.py"),
-    *("*.test.*", "*.spec.*", "test.*js", "test.ts", "tests.py"),
-]
 NOT_SOURCE = [
     *TESTS,
     *(".*", "bench*", "perf/", "doc/", "docs/", "example*/", "fuzz*/", "profil*/"),

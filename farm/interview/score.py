@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from farm.errors import FarmError
+from farm.intake.reach import TEST_COMMAND, TESTS
 from farm.interview.answers import WALL_SECONDS
 from farm.interview.attempt import Attempt, try_job
-from farm.interview.checkout import TESTS
 from farm.interview.dialogue import direction, required
 from farm.interview.numbers import Found, direction_of, numbers_in
-from farm.interview.state import TEST_COMMAND, Interview
+from farm.interview.state import Interview
 from farm.interview.subject import ASK_BUILD, ASK_SETUP
 from farm.scope import matches
 from farm.testcount import tests_passed

@@ -1,6 +1,5 @@
 """An interview in progress."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,11 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from farm.errors import FarmError
+from farm.intake.reach import TEST_COMMAND
 from farm.interview.answers import Answers, job_text
 from farm.interview.checkout import Checkout
 from farm.interview.dialogue import Dialogue
-
-TEST_COMMAND = re.compile(r"\b(tests?|pytest|unittest|jest|mocha|vitest|ava|tape?|rspec)\b(?![/.])")
 
 
 @dataclass

@@ -128,7 +128,7 @@ def test_imports_are_followed_in_other_languages(make_repo, hand_in, run, code):
         ({}, []),
         ({"top": '[accept.guards]\ntests_passed = ">= baseline"'}, ["tests/test_a.py"]),
         ({"edit": '["**", "test_*.py"]'}, ["tests/test_a.py"]),
-        ({"edit": '["**", "tests/**", "tests/conftest.py"]'}, ["tests/test_a.py", "tests/conftest.py"]),
+        ({"edit": '["**", "tests/**"]'}, ["tests/test_a.py", "tests/conftest.py"]),
     ],
 )
 def test_fault_out_of_scope_by_what_a_test_runner_finds(make_repo, hand_in, job, still_open):

@@ -156,3 +156,16 @@ def test_other_job_files_need_no_commit(repo, hand_in, notes):
     (repo / "pyproject.toml").write_text("[project]")
     hand_in(repo)
     assert "pyproject.toml (untracked)." in notes[0]
+
+
+def test_a_file_that_quotes_held_out_rows_is_pointed_out(make_repo, hand_in, notes):
+    shown, secret = "My parcel has still not arrived here", "I was charged twice for the same order"
+    tables = {"in.csv": f"text\n{shown}", "out.csv": f"text\n{secret}", "raw.json": f'["{secret}"]', "a.txt": shown}
+    hand_in(make_repo(files(tables, top='[fixtures]\nheld_in = "in.csv"\nheld_out = "out.csv"')))
+    assert len(notes) == 1 and "rows is also in raw.json, which" in notes[0]
+
+
+@pytest.mark.parametrize(("setup", "told"), [("npm ci && npm run build", True), ("make", True), ("make deps", False)])
+def test_a_setup_that_would_build_only_the_base_commit_is_pointed_out(make_repo, hand_in, notes, setup, told):
+    hand_in(make_repo(files(more=f'setup = "{setup}"')))
+    assert any("evaluate.build" in note for note in notes) == told
