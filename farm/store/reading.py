@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Select, TableClause, column, func, or_, select, table
+from sqlalchemy import Connection, Executable, Select, TableClause, case, column, func, or_, select, table
 
 from farm.errors import FarmError
 from farm.evidence import Score
@@ -22,7 +22,7 @@ from farm.store.rows import (
     load_evidence,
     load_scoreboard,
 )
-from farm.words import JobState, Origin, Outcome, Purpose, Split, Status
+from farm.words import UNDECIDED, JobState, Origin, Outcome, Purpose, Split, Status
 
 Row = TypeVar("Row")
 
@@ -57,6 +57,19 @@ PACK = table("pack", column("job_id"), column("commit"), column("needs"), column
 
 def _select(row: type, source: TableClause) -> Select[Any]:
     return select(*(source.c[name] for name in _names(row)))
+
+
+def _experiments() -> Select[Any]:
+    """A failed or cancelled job keeps its undecided candidates for its next run. Until then they read as abandoned."""
+    ended_at = select(JOB.c.ended_at).where(JOB.c.id == EXPERIMENT.c.job_id).scalar_subquery()
+    left = EXPERIMENT.c.status.in_(UNDECIDED) & ended_at.is_not(None)
+    instead = {
+        "status": Status.ABANDONED.value,
+        "reason": "It carries on if the job is run again.",
+        "decided_at": ended_at,
+    }
+    columns = ((name, EXPERIMENT.c[name]) for name in _names(ExperimentRow))
+    return select(*(case((left, instead[name]), else_=own) if name in instead else own for name, own in columns))
 
 
 def _load(conn: Connection, row: type[Row], query: Executable) -> Iterator[Row]:
@@ -111,14 +124,14 @@ def job_named(conn: Connection, name: str) -> JobRow:
 
 
 def experiments(conn: Connection, job_id: int, start: int = 0, skip: Collection[int] = ()) -> list[ExperimentRow]:
-    query = _select(ExperimentRow, EXPERIMENT).where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.number >= start)
+    query = _experiments().where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.number >= start)
     if skip:
         query = query.where(EXPERIMENT.c.number.not_in(skip))
     return list(_load(conn, ExperimentRow, query.order_by(EXPERIMENT.c.number)))
 
 
 def experiments_with(conn: Connection, job_id: int, statuses: Collection[Status]) -> list[ExperimentRow]:
-    query = _select(ExperimentRow, EXPERIMENT).where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.status.in_(statuses))
+    query = _experiments().where(EXPERIMENT.c.job_id == job_id, EXPERIMENT.c.status.in_(statuses))
     return list(_load(conn, ExperimentRow, query.order_by(EXPERIMENT.c.number)))
 
 
@@ -126,7 +139,7 @@ def experiment(conn: Connection, job: JobRow, number: int) -> ExperimentRow:
     own = EXPERIMENT.c.job_id == job.id
     last = conn.scalar(select(func.max(EXPERIMENT.c.number)).where(own))
     if last is not None and 0 <= number <= last:
-        query = _select(ExperimentRow, EXPERIMENT).where(own, EXPERIMENT.c.number == number)
+        query = _experiments().where(own, EXPERIMENT.c.number == number)
         for found in _load(conn, ExperimentRow, query):
             return found
     known = "It has none yet." if last is None else f"Its experiments are 0 to {last}."

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import fields
 
 import pytest
@@ -10,7 +11,8 @@ from farm.cli.main import COMMANDS
 from farm.evidence import Evidence
 from farm.store import reading, rows, tables
 from farm.store.database import open_database
-from farm.words import Status
+from farm.store.jobs import set_state
+from farm.words import JobState, Status
 from tests.views.conftest import store_story
 
 
@@ -113,6 +115,23 @@ def test_pause_resume_and_cancel_take_forks_along(cli, db):
         with db.read() as conn:
             assert [job.state for job in reading.jobs(conn)] == [state, state, "complete"]
     assert "has ended (cancelled)" in cli("resume", "story").error
+
+
+@pytest.mark.parametrize("url", [None, "postgres_url"])
+def test_what_an_ended_job_left_undecided_reads_as_abandoned_until_it_runs_again(cli, request, monkeypatch, url):
+    if url:
+        monkeypatch.setenv("FARM_DATABASE_URL", request.getfixturevalue(url))
+    entries = [
+        experiment(0, Status.BASELINE, Evidence(standing=standing(1, 1))),
+        experiment(1, Status.PROVING, Evidence()),
+    ]
+    with closing(open_database()) as db:
+        with db.write() as conn:
+            job_id = store_job(conn, "job", entries)
+        for state, shown in ((JobState.FAILED, "abandoned"), (JobState.RUNNING, "proving")):
+            with db.write() as conn:
+                set_state(conn, job_id, state)
+            assert [entry["status"] for entry in strict(cli("log", "job", "--json").out)] == ["baseline", shown]
 
 
 def test_the_same_is_read_from_postgresql(cli, job_id, postgres_url, monkeypatch, tmp_path):
