@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection, func, select
 
 from farm import limits
+from farm.branch import branch_name
 from farm.errors import FarmError
 from farm.git import git, git_text, try_git
 from farm.mirror import Mirror
@@ -131,4 +132,4 @@ def _patched(mirror: Mirror, job: Job, diff: bytes) -> tuple[str, str]:
 
 def _against_best(job: Job) -> str:
     kept = job.branch_commit != job.base_commit
-    return f"Make it with `git diff {f'farm/{job.name}/best' if kept else job.base_commit[:10]}`."
+    return f"Make it with `git diff {branch_name(job.name) if kept else job.base_commit[:10]}`."

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 
 import tomlkit
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from sqlalchemy import Connection
 
 from farm.spec.job import JobSpec
 from farm.store import reading
 from farm.store.rows import ExperimentRow, JobRow
+from farm.templates import templates
 from farm.views import text, wording
 from farm.words import Status
 
@@ -31,14 +31,6 @@ def _settings(spec: JobSpec) -> str:
 def lab_pages(
     conn: Connection, job: JobRow, entries: list[ExperimentRow], seconds: Mapping[int, float]
 ) -> Iterator[tuple[str, str]]:
-    templates = Environment(
-        loader=PackageLoader("farm.export"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters |= {"text": as_text, "figure": text.figure, "duration": text.duration, "dollars": text.dollars}
     spec = JobSpec.model_validate(job.spec)
     values = {
         "job": job,
@@ -53,4 +45,4 @@ def lab_pages(
         "Status": Status,
     }
     for page in PAGES:
-        yield page, templates.get_template(f"{page}.jinja").render(values)
+        yield page, templates("farm.export", text=as_text).get_template(f"{page}.jinja").render(values)

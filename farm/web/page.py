@@ -3,7 +3,7 @@
 from importlib.metadata import distribution
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from farm.templates import templates
 
 STATIC = Path(__file__).with_name("static")
 OWN_SCRIPTS = ("dom.js", "charts.js", "tree.js", "panels.js", "experiments.js", "job.js", "app.js")
@@ -18,5 +18,4 @@ def scripts() -> dict[str, Path]:
 
 
 def render(**values: object) -> str:
-    templates = Environment(loader=PackageLoader("farm.web"), autoescape=True, undefined=StrictUndefined)
-    return templates.get_template("page.html.jinja").render(values)
+    return templates("farm.web").get_template("page.html.jinja").render(values)

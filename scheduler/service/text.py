@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from farm.templates import templates
-from farm.views.text import one_line, printable
+from farm.views.text import one_line, printable, shorten
 
 CUT = "\n[…]\n"
 
@@ -18,8 +18,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def short_line(text: str, limit: int) -> str:
-    line = one_line(text[: 4 * limit])
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return shorten(one_line(text[: 4 * limit]), limit)
 
 
 def fenced(text: str) -> str:

@@ -22,7 +22,7 @@ FIXTURES = {
     "out/a": "easy five boxing wizards jump quickly",
     "out/b": "hard pack my box with liquor jugs",
 }
-HELPERS = """read -r kind words < "$FARM_FIXTURE"
+PRELUDE = """read -r kind words < "$FARM_FIXTURE"
 has() { grep -q "$1" rules.txt; }
 """
 PROPOSER = """brief=$(cat); number=${brief#*# Experiment }; number=${number%%[!0-9]*}
@@ -65,6 +65,11 @@ JOBS = {
         "else echo last >> rules.txt; fi",
         "candidates = 2",
     ),
+    "repeated": (
+        'echo $FARM_SEED >> "%s"; echo $((FARM_SEED % 100))',
+        "echo more >> rules.txt",
+        "candidates = 1\n[notify]\ncommand = 'echo $FARM_EVENT $FARM_STATE >> ../told'",
+    ),
     "huge": (
         """yes noise | head -c 1000000; echo; echo '{"score": 1, "failures": [{"cause": "noise"}]}'""",
         "echo $number >> rules.txt",
@@ -77,7 +82,7 @@ def make_job(folder: Path, name: str, evaluator: str, proposer: str, settings: s
     repo = folder / name
     files = FIXTURES | {
         "rules.txt": "a\nb\nc\nd\ne\nf\ng\nh\n",
-        "run.sh": HELPERS + evaluator,
+        "run.sh": PRELUDE + evaluator.replace("%s", str(folder / f"{name}.seeds")),
         "propose.sh": PROPOSER.replace("%s", str(folder / f"{name}.briefs")) + proposer,
         f"{name}.toml": f"""goal = "Score more."
 edit = ["rules.txt"]
@@ -166,6 +171,15 @@ def test_fault_memorised_answers(ran):
 def test_fault_gains_that_do_not_add_up(ran):
     assert len(ran.briefs("clash")) == 2
     assert sum(word in ran.best("clash") for word in ("first", "last")) == 1
+
+
+def test_fault_repeats_that_are_not(ran):
+    seeds = (ran.folder / "repeated.seeds").read_text().split()
+    assert len(set(seeds)) == len(seeds) >= ran.status("repeated")["trials"] >= 5
+
+
+def test_farm_run_acts_on_notify_unasked(ran):
+    assert (ran.folder / "told").read_text().endswith("end budget-exhausted\n")
 
 
 def test_fault_huge_traces(ran):
