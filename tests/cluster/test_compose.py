@@ -24,7 +24,7 @@ def stack(docker_image, tmp_path_factory):
     stack = Stack(tmp_path_factory.mktemp("stack"), docker_image, network)
     try:
         stack.prepare()
-        stack.run("make", "cluster")
+        stack.run("make", "cluster", "ARGS=")  # or it inherits those of `make test`
         yield stack
     finally:
         stack.remove()
