@@ -1,6 +1,7 @@
 """What workers see of a repo, and what no candidate may edit."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.fixtures.load import Fixtures
+from farm.fixtures.table import is_table
 from farm.intake.checkout import listed
 from farm.intake.protection import closed_paths, evaluator_paths, unnamed_parts
 from farm.scope import is_protected, literal, matches
@@ -51,6 +53,11 @@ def lay_out(
         say(
             f"Text of held-out or sealed rows is also in {listed(quoting)}, which proposers and trials can read. "
             "Take it out of git, or a gain on those rows may come from memory."
+        )
+    if twins := _beside_secret_files(root, fixtures, visible):
+        say(
+            f"Proposers and trials can read {listed(twins)}, which seem to belong to held-out or sealed fixtures. "
+            "Make each fixture a folder that holds all of its files, and name its answer in fixtures.expected."
         )
     if not spec.evaluate.build and COMPILES.search(spec.evaluate.setup or ""):
         say("`setup` seems to build the project, but runs on the base commit. Move that step to evaluate.build.")
@@ -118,6 +125,14 @@ def _quoting_secret_rows(snapshot: Snapshot, fixtures: Fixtures) -> set[str]:
     phrases = {max(PHRASE.findall(row[:10_000]), key=len, default=b"") for row in sample}
     telling = [phrase for phrase in phrases if phrase not in shown]
     return snapshot.files_holding(telling) if telling else set()
+
+
+def _beside_secret_files(root: Path, fixtures: Fixtures, visible: set[str]) -> set[str]:
+    """Such as the answer `7.out`, where the glob takes only `7.in`."""
+    stems = {
+        posixpath.splitext(path)[0] for file in fixtures.secret if not is_table(file) and (path := _inside(root, file))
+    }
+    return {path for path in visible if posixpath.splitext(path)[0] in stems} if stems else set()
 
 
 def _check_named_files(spec: JobSpec, visible: set[str], hidden: set[str]) -> None:

@@ -169,3 +169,9 @@ def test_a_file_that_quotes_held_out_rows_is_pointed_out(make_repo, hand_in, not
 def test_a_setup_that_would_build_only_the_base_commit_is_pointed_out(make_repo, hand_in, notes, setup, told):
     hand_in(make_repo(files(more=f'setup = "{setup}"')))
     assert any("evaluate.build" in note for note in notes) == told
+
+
+def test_an_answer_beside_a_held_out_file_is_pointed_out(make_repo, hand_in, notes):
+    cases = {"in/1.q": "one", "out/2.q": "two", "out/2.a": "answer", "out/README": "About these"}
+    hand_in(make_repo(files(cases, top='[fixtures]\nheld_in = "in/*.q"\nheld_out = "out/*.q"')))
+    assert len(notes) == 1 and "can read out/2.a, which" in notes[0]
