@@ -1,28 +1,21 @@
 """What workers see of a repo, and what no candidate may edit."""
 
 import os
-import posixpath
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from farm.errors import FarmError
 from farm.fixtures.load import Fixtures
-from farm.fixtures.table import is_table
+from farm.intake.cautions import cautions
 from farm.intake.checkout import listed
 from farm.intake.protection import closed_paths, evaluator_paths, unnamed_parts
 from farm.scope import is_protected, literal, matches
 from farm.snapshot import Snapshot
 from farm.spec.job import JobSpec
 from farm.trees import SYMLINK
-from farm.words import Split
 
 COINCIDENCE = 8  # bytes; a shorter file that equals a fixture's is no copy of it
-
-SAMPLED_ROWS = 40
-PHRASE = re.compile(rb'(?<=")[^"\\]{24,100}')  # the start of a row's text, as far as no format would escape it
-COMPILES = re.compile(r"\b(run|yarn|pnpm|go) build\b|(^|[;&|])\s*(make(?! (install|deps|setup|venv))|tsc|gcc|cc)(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -49,18 +42,8 @@ def lay_out(
     hidden |= copies
     visible = snapshot.files.keys() - hidden
     _check_named_files(spec, visible, hidden)
-    if quoting := _quoting_secret_rows(snapshot, fixtures) & visible:
-        say(
-            f"Text of held-out or sealed rows is also in {listed(quoting)}, which proposers and trials can read. "
-            "Take it out of git, or a gain on those rows may come from memory."
-        )
-    if twins := _beside_secret_files(root, fixtures, visible):
-        say(
-            f"Proposers and trials can read {listed(twins)}, which seem to belong to held-out or sealed fixtures. "
-            "Make each fixture a folder that holds all of its files, and name its answer in fixtures.expected."
-        )
-    if not spec.evaluate.build and COMPILES.search(spec.evaluate.setup or ""):
-        say("`setup` seems to build the project, but runs on the base commit. Move that step to evaluate.build.")
+    for caution in cautions(spec, root, snapshot, fixtures, visible):
+        say(caution)
 
     unnamed = unnamed_parts(spec, visible, snapshot.text)
     named = closed_paths(spec, visible, root)
@@ -114,25 +97,6 @@ def _copies(root: Path, snapshot: Snapshot, fixtures: Fixtures) -> set[str]:
     copies = {path for path, entry in snapshot.files.items() if entry.blob in blobs and entry.size >= COINCIDENCE}
     linked = {_inside(root, file.resolve()) for file in fixtures.secret - fixtures.shown}
     return copies | {path for path in linked if path and path in snapshot.files}
-
-
-def _quoting_secret_rows(snapshot: Snapshot, fixtures: Fixtures) -> set[str]:
-    """Such as the whole table that the splits were cut from. A sample of the rows is looked for."""
-    rows = [draft for draft in fixtures.drafts if draft.kind == "row"]
-    secret = [draft.content for draft in rows if draft.split != Split.HELD_IN]
-    shown = b"".join(draft.content for draft in rows if draft.split == Split.HELD_IN)
-    sample = secret[:: len(secret) // SAMPLED_ROWS + 1]
-    phrases = {max(PHRASE.findall(row[:10_000]), key=len, default=b"") for row in sample}
-    telling = [phrase for phrase in phrases if phrase not in shown]
-    return snapshot.files_holding(telling) if telling else set()
-
-
-def _beside_secret_files(root: Path, fixtures: Fixtures, visible: set[str]) -> set[str]:
-    """Such as the answer `7.out`, where the glob takes only `7.in`."""
-    stems = {
-        posixpath.splitext(path)[0] for file in fixtures.secret if not is_table(file) and (path := _inside(root, file))
-    }
-    return {path for path in visible if posixpath.splitext(path)[0] in stems} if stems else set()
 
 
 def _check_named_files(spec: JobSpec, visible: set[str], hidden: set[str]) -> None:

@@ -174,4 +174,10 @@ def test_a_setup_that_would_build_only_the_base_commit_is_pointed_out(make_repo,
 def test_an_answer_beside_a_held_out_file_is_pointed_out(make_repo, hand_in, notes):
     cases = {"in/1.q": "one", "out/2.q": "two", "out/2.a": "answer", "out/README": "About these"}
     hand_in(make_repo(files(cases, top='[fixtures]\nheld_in = "in/*.q"\nheld_out = "out/*.q"')))
-    assert len(notes) == 1 and "can read out/2.a, which" in notes[0]
+    assert len(notes) == 1 and "can read out/2.a, named" in notes[0]
+
+
+@pytest.mark.parametrize(("check", "told"), [("", True), ('verify = "true"', False)])
+def test_a_timing_that_nothing_checks_is_pointed_out(make_repo, hand_in, notes, check, told):
+    hand_in(make_repo(files(more=f'metric = "wall_seconds"\n{check}')))
+    assert any("evaluate.verify" in note for note in notes) == told
