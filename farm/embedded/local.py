@@ -1,6 +1,7 @@
 """Starts and stops a broker, a worker and a scheduler together. Light to import, so that they start early."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -46,8 +47,14 @@ class LocalFarm:
         self.children: dict[str, Child] = {}
 
     def start(self, name: str, command: Sequence[str], stop: signal.Signals = signal.SIGTERM) -> None:
-        log = self._logs / f"{self._name}-{name}.log" if self._quiet else None
-        self.children[name] = Child(name, command, self._env, log, stop)
+        self.children[name] = Child(name, command, self._env, self._log(name) if self._quiet else None, stop)
+
+    def failed_notifications(self) -> list[str]:
+        """The scheduler only logs these, and its log is not on the terminal."""
+        with suppress(OSError):
+            logged = self._log("scheduler").read_text(errors="replace")
+            return list(dict.fromkeys(re.findall(r"\S+: the notify \w+ failed: .*", logged)))
+        return []
 
     def keep_running(self) -> bool:
         """Starts again what has died, and raises FarmError if that does not help."""
@@ -74,6 +81,9 @@ class LocalFarm:
             child.drop_empty_log()
         self.children.clear()
         self.address.unlink(missing_ok=True)
+
+    def _log(self, part: str) -> Path:
+        return self._logs / f"{self._name}-{part}.log"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import gc
 import secrets
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,6 +35,8 @@ def run_jobs(files: Sequence[Path], options: WorkerOptions, *, restart: bool = F
             finally:
                 farm.stop()
                 batch.wind_up()
+                for failure in farm.failed_notifications():
+                    print(f"Warning: {failure}", file=sys.stderr)
             return 0 if batch.succeeded() else 1
 
 

@@ -77,6 +77,12 @@ def test_one_failed_job_fails_the_command_but_not_the_others(db, farm, gate, job
     assert "no such thing" in done.stdout
 
 
+def test_a_notification_that_fails_is_shown(farm, gate, job_file):
+    gate.open()
+    done = farm("run", job_file(f"{BASELINE_ONLY}\n[notify]\ncommand = 'echo no mail; exit 3'"), *LOCAL)
+    assert done.returncode == 0 and "job: the notify command failed: exit status 3: no mail" in done.stderr
+
+
 def test_usd_caps_jobs_together(db, farm, gate, job_file):
     gate.open()
     costly = {"then": """echo '{"score": 1, "cost_usd": 0.3}'""", "propose": "echo $$ >> a.txt"}
