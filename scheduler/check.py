@@ -168,7 +168,7 @@ class Check:
     def _margin(self, gain: float, *, carries_over: bool) -> float:
         sigma = self._ledger.noise.sigma
         if self.parity:
-            return NOISE_MARGIN * sigma
+            return NOISE_MARGIN * sigma if self._candidate.evidence.simplification else sigma
         if self.outside and self.outside.contest.size > MOST_RUNS:
             return gain if carries_over else GAIN_MARGIN * gain  # the sample is a noise of its own
         if carries_over:

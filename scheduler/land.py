@@ -7,7 +7,7 @@ from farm.spec.search import AcceptSpec
 from farm.words import Purpose, Split
 from scheduler.accept import CLEARLY, Answer
 from scheduler.attempt import Attempt
-from scheduler.check import NOISE_MARGIN, cap_for, rounding, strata
+from scheduler.check import cap_for, rounding, strata
 from scheduler.confirm import Confirmation
 from scheduler.contest import Contest, Estimate
 from scheduler.ledger import PANEL, Ledger
@@ -95,7 +95,7 @@ class Landing:
     def _on_held_in(self, gain: Estimate) -> Result:
         ledger, slack = self._ledger, rounding(self._ledger)
         if self._parity:
-            holds = gain.value + CLEARLY * gain.error >= -NOISE_MARGIN * ledger.noise.sigma - slack
+            holds = gain.value + CLEARLY * gain.error >= -self._checks[0].margin - slack
             return Result.LANDS if holds else Result.FALLS_SHORT
         matches = self._against_parts(gain)
         if len(self.members) > 1 and matches is not Result.LANDS:

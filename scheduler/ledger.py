@@ -13,6 +13,7 @@ from scheduler.state import Case, Run
 
 PANEL = 50  # of each split, the fixtures on which every best is scored
 REMEMBERED_RUNS = 4
+OFTEN = 0.12
 
 
 class Cell:
@@ -61,6 +62,11 @@ class Ledger:
     def failure_rate(self) -> float:
         """How often the best fails on a fixture on which it can run."""
         return (self._flukes + 1) / (self._scored + self._flukes + 22)
+
+    @property
+    def often_fails(self) -> bool:
+        """Whether failing less often is a gain worth looking for, on any fixture."""
+        return self._flukes > 2 and self.failure_rate > OFTEN
 
     def panel(self, split: Split) -> list[int]:
         return self.fixtures[split][:PANEL]

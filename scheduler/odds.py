@@ -2,6 +2,7 @@
 
 Both measures below have a mean of 1 if the change does nothing, however many pairs there are and whatever the shape
 of the noise. So has their weighted sum, which therefore ever reaches `1 / stake` with a chance of at most `stake`.
+For ranks this takes the runs on a fixture to be alike. Drift between pairs interleaves them, which lowers the odds.
 """
 
 from bisect import insort
@@ -27,15 +28,20 @@ def log_odds_of_ranks(labels: list[bool], strength: float) -> float:
 
 
 class Odds:
-    def __init__(self, *, ranked: bool, outliers: bool = False) -> None:
+    def __init__(self, *, ranked: bool, outliers: bool = False, failures_apart: bool = False) -> None:
         """Ranks show a clear gain in half the pairs. They are wasted on scores that often tie."""
         self._weights = (RANK_WEIGHTS_WITH_OUTLIERS if outliers else RANK_WEIGHTS) if ranked else {}
         self._boldest = BOLDEST_WITH_OUTLIERS if outliers else BOLDEST
+        self._failures_apart = failures_apart  # fewer failures are a gain, even at the same score
         self._winnings = 0.0
         self._runs: dict[int, list[tuple[float, bool]]] = {}
         self._ranks: dict[float, dict[int, float]] = {strength: {} for strength in self._weights}
         self._flukes = 0.0
         self.log = 0.0
+
+    @property
+    def rests_on_failures(self) -> bool:
+        return self._flukes > max(self.log, log(4))
 
     def bet(self, fixture: int, mine: float, theirs: float, *, hoped: float, sigma: float) -> None:
         """A pair runs in random order, so by luck its difference is as likely to be negative, even under drift."""
@@ -55,4 +61,5 @@ class Odds:
 
     def _sum(self) -> None:
         ranks = sum(weight * exp(sum(self._ranks[strength].values())) for strength, weight in self._weights.items())
-        self.log = self._flukes + log(ranks + (1 - sum(self._weights.values())) * exp(max(self._winnings, -50)))
+        scores = ranks + (1 - sum(self._weights.values())) * exp(max(self._winnings, -50))
+        self.log = log((exp(self._flukes) + scores) / 2) if self._failures_apart else self._flukes + log(scores)

@@ -31,7 +31,9 @@ class Proof:
         self._ledger, self._likely = ledger, likely
         noise = ledger.noise
         self._effect = memory.expected_effect(noise.sigma)
+        self._on_failures = ledger.often_fails
         self._promise = 0.0
+        self._promise_of_failures = 0.0 if self._on_failures else GIVE_UP_AT
         # For each target, the weighted sum of its gains and the sum of the weights: a pair weighs 1.
         self._belief = {f: [0.5 * self._effect, 0.6] for f in hints}
         self._overall = [self._effect, 1.0]
@@ -39,7 +41,7 @@ class Proof:
             if hint:
                 self._believe(fixture, hint[0], 0.7)
         self._ranked = self.effect > CLEAR_EFFECT * noise.sigma and not noise.two_valued
-        self._odds = Odds(ranked=self._ranked, outliers=ledger.timing)
+        self._odds = Odds(ranked=self._ranked, outliers=ledger.timing, failures_apart=self._on_failures)
 
     @property
     def effect(self) -> float:
@@ -52,7 +54,7 @@ class Proof:
 
     @property
     def mends_failures(self) -> bool:
-        return self.rescues >= max(2, self.wins / 2)
+        return self._odds.rests_on_failures if self._on_failures else self.rescues >= max(2, self.wins / 2)
 
     def pairs_to_go(self, stake: float) -> int:
         if exact_wins := self._exact_wins():
@@ -98,7 +100,9 @@ class Proof:
         if mine is None or theirs is None:
             expected = self.contest.reference_fails(fixture)
             won = (mine is not None) - (theirs is not None)
-            self._odds.bet_on_failure(won, 0.9 if expected else 0.3)
+            self._odds.bet_on_failure(won, 0.9 if expected else 0.75 if self._on_failures else 0.3)
+            if self._on_failures:
+                self._promise_of_failures += 0.5 * (won > 0) - 1.2 * (mine is None)
             self.rescues += won
             self.wins += won > 0 and expected
             self._promise += (0.5 if won > 0 else -0.7) if expected else 0
@@ -115,7 +119,9 @@ class Proof:
         exact_wins = self._exact_wins()
         if self._odds.log >= -log(stake) or (exact_wins and self.wins >= exact_wins):
             return Answer.YES
-        hopeless = self._promise <= GIVE_UP_AT - 1.5 * self._likely or (exact_wins and self.pairs - self.wins > 3)
+        exact = self._ledger.noise.exact
+        no_gain = self.pairs - self.wins > 3 if exact else self._promise <= GIVE_UP_AT - 1.5 * self._likely
+        hopeless = no_gain and self._promise_of_failures <= GIVE_UP_AT
         return Answer.NO if hopeless or self.pairs >= MOST_PAIRS else Answer.OPEN
 
     def _room(self, fixture: int) -> float:
@@ -128,7 +134,7 @@ class Proof:
     def _exact_wins(self) -> int:
         """Under a deterministic evaluator a gain need only come again; a round one, or a mended crash, thrice."""
         noise = self._ledger.noise
-        if not noise.exact or (self.rescues and noise.flaky):
+        if not noise.exact or (noise.flaky and (self.rescues or self._on_failures)):
             return 0
         return 1 if noise.fine_agreements >= 3 and not self.rescues else 3
 

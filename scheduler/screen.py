@@ -50,6 +50,8 @@ class Screen:
     def answer(self) -> Answer:
         contest = self.contest
         odds = self._odds_from_scores() + self._odds_from_cause()
+        if self._ledger.often_fails:
+            odds = max(odds, self._odds_from_failures())
         if contest.in_doubt():
             return Answer.OPEN
         if odds >= PASS_AT or (self.sightings.cleared and odds > 0):
@@ -62,7 +64,11 @@ class Screen:
         return {f: seen for f in self.contest.rows if (seen := self.contest.difference(f))}
 
     def _cap(self) -> int:
-        return min(MOST_RUNS, len(self.targets)) if self._ledger.noise.exact else MOST_RUNS
+        return (
+            min(MOST_RUNS, len(self.targets))
+            if self._ledger.noise.exact and not self._ledger.often_fails
+            else MOST_RUNS
+        )
 
     def _odds_from_scores(self) -> float:
         """A change that works helps only some of its targets, so one that it leaves alone says little."""
@@ -85,6 +91,11 @@ class Screen:
                 here = 2 * MOST_ODDS if seen[0] > 0 else -2 * MOST_ODDS
             odds += log(1 - hit + hit * exp(max(-2 * MOST_ODDS, min(here, 2 * MOST_ODDS))))
         return odds if sigma == 0 else min(odds, MOST_ODDS * contest.done)
+
+    def _odds_from_failures(self) -> float:
+        contest, rate, left = self.contest, self._ledger.failure_rate, LEFT_BY_A_GOOD_CHANGE
+        odds = (contest.done - contest.failed) * log((1 - left * rate) / (1 - rate)) + contest.failed * log(left)
+        return odds if contest.estimate().value > -3 * self._ledger.noise.sigma - 1e-12 else FAIL_AT
 
     def _odds_from_cause(self) -> float:
         noise, memory, seen = self._ledger.noise, self._memory, self.sightings

@@ -62,7 +62,8 @@ class Survey:
         wanted = FIRST_REPEATS if noise.disagreements or noise.repeats < FIRST_REPEATS else REPEATS_TO_SETTLE_EXACTNESS
         learning = noise.repeats + self._rechecks_open < wanted and self._rechecks < 4 * FIRST_REPEATS
         watching = self._rechecks < FIRST_REPEATS + proposals // PROPOSALS_PER_RECHECK
-        if not noise.exact and (learning or watching):
+        flaky = noise.flaky and self._rechecks < 3 * FIRST_REPEATS  # how often it fails is worth knowing
+        if flaky or (not noise.exact and (learning or watching)):
             cells = ledger.of(ledger.best)
             fixtures = [f for f in worst_fixtures(ledger, ledger.best) if cells[f].scored]
             if fixtures:

@@ -139,3 +139,13 @@ def test_a_large_table_is_sampled():
     farm = Scripted("a", score, splits=(1000, 1000, 0)).run()
     assert farm.kept == ["a"]
     assert farm.runs < 600
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_change_that_fails_the_gate_less_often_is_kept(noise):
+    def score(names, fixture, dice):
+        return Outcome.GATE_FAILED if dice.random() < (0.02 if "mend" in names else 0.5) else dice.gauss(1, noise)
+
+    farms = [Scripted(["idle 1", "idle 2", "idle 3", "mend"], score, seed=seed, slots=1).run() for seed in range(20)]
+    assert sum(farm.kept == ["mend"] for farm in farms) >= 15
+    assert sum(name != "mend" for farm in farms for name in farm.kept) <= 1
