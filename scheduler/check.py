@@ -76,7 +76,8 @@ class Check:
         self._ledger, self._memory, self._rules, self._candidate = ledger, memory, rules, candidate
         self.parity = False
         self.margin = 0.0
-        self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness, 0.02)
+        by_chance = 0.02 / (memory.wariness(memory.overfits) ** 2 if ledger.noise.flickers else 1)
+        self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness, by_chance)
         self.inside = Side(held_in, 8 if held_in.size > PANEL else min(2, held_in.size - 1))
         self.outside: Side | None = None
         self._showing: list[int] = []

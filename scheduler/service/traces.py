@@ -44,12 +44,13 @@ class Traces:
         self._labels: dict[str, None] = {}
 
     def read(self, row: Any, fixture: int, best: str) -> Run:
-        """`row` has RUN_COLUMNS. Runs on other splits get no causes, so that none can be mined."""
+        """`row` has RUN_COLUMNS. A held-out run's causes are never mined: they show if a change carries over."""
         outcome, commit, host = Outcome(row.outcome), sys.intern(row.commit), sys.intern(row.host)
         run = Run(row.id, commit, outcome, row.score, (), row.metrics or None, row.seconds, row.cost_usd, host)
-        if fixture not in self.held_in:
-            return run
         failures = [Failure(**failure) for failure in row.failures]
+        if fixture not in self.held_in:
+            run.causes = () if row.score is None else tuple(map(sys.intern, causes_of(outcome, failures)))
+            return run
         if row.score is None:
             run.causes = causes_of(outcome, failures)
             self._crash = failures[0] if failures else self._crash

@@ -149,3 +149,12 @@ def test_a_change_that_fails_the_gate_less_often_is_kept(noise):
     farms = [Scripted(["idle 1", "idle 2", "idle 3", "mend"], score, seed=seed, slots=1).run() for seed in range(20)]
     assert sum(farm.kept == ["mend"] for farm in farms) >= 15
     assert sum(name != "mend" for farm in farms for name in farm.kept) <= 1
+
+
+def test_a_cause_that_shows_on_held_out_alone_is_never_a_weakness():
+    def score(names, fixture, dice):
+        return {"score": dice.gauss(0, 1), "causes": ("seen" if fixture < 4 else "secret",)}
+
+    search = Scripted([f"idle {n}" for n in range(20)], score).run().search
+    assert [weakness.cause for weakness in search.scoreboard().weaknesses] == ["seen"]
+    assert "secret" not in {candidate.weakness for candidate in search.candidates.values()}

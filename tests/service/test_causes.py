@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from farm.messages import Failure
@@ -5,6 +7,7 @@ from farm.spec.job import EvaluateSpec
 from farm.words import Outcome
 from scheduler.service.causes import causes_of
 from scheduler.service.lab import is_timing
+from scheduler.service.traces import Traces
 
 
 def causes(*named: str, complaint: str = "") -> tuple[str, ...]:
@@ -55,3 +58,9 @@ def test_a_crash_that_names_no_cause_has_its_outcome():
 )
 def test_durations_are_known_by_name(metric, timing):
     assert is_timing(EvaluateSpec(run="true", metric=metric, direction="min")) is timing
+
+
+def test_a_held_out_run_keeps_its_causes_so_that_the_check_can_see_them_go():
+    traces, fields = Traces({1}, maximise=True), {"metrics": {}, "seconds": 1, "cost_usd": 0, "host": "h"}
+    row = SimpleNamespace(id=7, commit="c", outcome="scored", score=1.0, failures=[{"cause": "rule 3"}], **fields)
+    assert traces.read(row, fixture=2, best="c").causes == ("rule 3",)
