@@ -46,6 +46,9 @@ class Attempt:
         self.pending: set[Block] = set()
         self.conflicts: dict[str, bool] = {}  # by a rival's commit
 
+    def awaits_screen(self, *, spare: bool) -> bool:
+        return self.candidate.status is Status.SCREENING and self.screen.next_fixture(spare=spare) is None
+
     def next_block(self, *, spare: bool) -> Block | None:
         candidate = self.candidate
         if candidate.status is Status.SCREENING:

@@ -99,8 +99,9 @@ class Dispatcher:
         attempts = self._roster.attempts.values()
         if not attempts or not self._survey.knows_noise or (spare and self._tight()):
             return None
+        waiting = [attempt for attempt in attempts if not attempt.awaits_screen(spare=spare)]
         for status in (Status.CHECKING, Status.PROVING, Status.SCREENING):
-            for attempt in attempts:
+            for attempt in waiting:
                 if attempt.candidate.status is not status or (brisk and attempt.drags):
                     continue
                 started = status is Status.CHECKING or attempt.candidate.stake or self._may_start(attempt)

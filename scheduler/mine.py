@@ -1,5 +1,6 @@
 """Step 1: cluster the best's held-in failures by cause, and rank them by the score that they cost."""
 
+from itertools import islice
 from statistics import fmean
 
 from farm.evidence import Weakness
@@ -75,4 +76,4 @@ def worst_fixtures(ledger: Ledger, commit: str) -> list[int]:
 
 def traces_of(ledger: Ledger, fixtures: list[int], cause: str | None) -> tuple[int, ...]:
     showing = ((run.id for run in recent_runs(ledger, f) if cause is None or cause in run.causes) for f in fixtures)
-    return tuple(found for ids in showing if (found := next(ids, None)) is not None)[:TRACES_SHOWN]
+    return tuple(islice((found for ids in showing if (found := next(ids, None)) is not None), TRACES_SHOWN))
