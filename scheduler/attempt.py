@@ -1,16 +1,18 @@
 """One candidate's way through screen, proof and check."""
 
 from dataclasses import dataclass
+from math import inf
 
 from farm.spec.search import AcceptSpec
 from farm.words import Outcome, Purpose, Split, Status
 from scheduler.accept import Answer
-from scheduler.check import Check, Side, strata
+from scheduler.check import Check
 from scheduler.contest import Contest
-from scheduler.ledger import PANEL, Ledger
+from scheduler.ledger import Ledger
 from scheduler.memory import Memory
 from scheduler.prove import Proof
 from scheduler.screen import Screen
+from scheduler.side import Side, strata
 from scheduler.state import Block, Candidate, Run
 
 DRAGGING_CHECK = 16  # runs
@@ -164,6 +166,8 @@ class Attempt:
     def _early_on_held_out(self) -> Verdict | None:
         if self.candidate.status is not Status.PROVING or self.check is None or not self.check.outside:
             return None
+        if self.check.outside.has_no_news:
+            return None
         if verdict := self._on_held_out(self.checked().outside):
             self._memory.refund_unplayed(self.candidate, self._proof().odds)
         return verdict
@@ -193,14 +197,23 @@ class Attempt:
     @property
     def has_side_effects(self) -> bool:
         check = self.check
-        return bool(check and check.inside.done and not check.looks_hidden and check.side_effect(2.2) < 0)
+        if not check or not check.inside.done or check.looks_hidden:
+            return False
+        refuted = check.inside.answer is Answer.NO and check.inside.estimate.value < check.promised / 4
+        return refuted or check.side_effect(2.2) < 0
+
+    @property
+    def likely_gain(self) -> float:
+        if self.check and self.candidate.status is Status.CHECKING:
+            return self.check.likely_gain
+        return self.proof.effect * len(self.candidate.targets) / len(self._ledger.held_in) if self.proof else inf
 
     @property
     def drags(self) -> bool:
         """Whether its runs have stopped paying as well as a new proposal's would."""
         if self.check and self.candidate.status is Status.CHECKING:
             sides = (side for side in (self.check.inside, self.check.outside) if side and side.answer is Answer.OPEN)
-            return any(side.done > DRAGGING_CHECK for side in sides) and self.check.inside.contest.size <= PANEL
+            return any(side.done > DRAGGING_CHECK for side in sides)
         return bool(self.proof and self.candidate.stake and self.proof.drags(self.candidate.stake))
 
     @property
@@ -229,7 +242,7 @@ class Attempt:
 
     def _held_in(self, reference: str, targets: list[int]) -> Contest:
         ledger = self._ledger
-        layers = strata(ledger, reference, Split.HELD_IN, targets)
+        layers = strata(ledger, Split.HELD_IN, targets)
         effect = self._memory.expected_effect(ledger.noise.sigma)
         return Contest(ledger, self.commit, reference, layers, effect, selected=bool(targets))
 

@@ -1,72 +1,29 @@
 """Step 5: measure a change on the held-in fixtures that it did not aim at, and on held-out."""
 
-from math import sqrt
+from math import log, sqrt
 
 from farm.spec.search import AcceptSpec
 from farm.words import Split
-from scheduler.accept import Answer, Bar, accept
-from scheduler.contest import Contest, Estimate
+from scheduler.accept import HOPE, Answer, Bar, accept
+from scheduler.contest import Contest
 from scheduler.ledger import PANEL, Ledger
 from scheduler.memory import Memory, standard_errors
+from scheduler.side import MOST_RUNS, Side, cap_for, strata
 from scheduler.sightings import Sightings
 from scheduler.state import Candidate, Run
 
 NOISE_MARGIN = 0.6  # of one run's standard deviation ...
 GAIN_MARGIN = 0.4  # ... but at most this share of the held-in gain
-FEWEST_RUNS, MOST_RUNS = 36, 400
-
-
-def cap_for(contest: Contest) -> int:
-    return max(FEWEST_RUNS, min(2 * contest.size, MOST_RUNS))
+SAMPLE_MARGIN = 0.3  # of the held-in gain, where held-out is too large to run whole
+# The chance of passing by luck that a job's first change is allowed, and the most that keeps can raise it to.
+NET_GAIN_LEVEL, LAXEST_NET_GAIN = 0.01, 0.4
+HELD_OUT_LEVEL, LAXEST_HELD_OUT = 0.025, 0.07
+CARRIED_OVER_LEVEL = 0.1  # on held-out, where the cause is gone there too
+PATIENCE = 2.2  # log odds against the promised gain at which to give up; more after a long proof
 
 
 def rounding(ledger: Ledger) -> float:
     return 1e-9 * (1 if ledger.timing else abs(ledger.score(ledger.best, Split.HELD_IN).mean or 0) or 1e-3)
-
-
-def strata(ledger: Ledger, parent: str, split: Split, targets: list[int]) -> list[list[int]]:
-    """The targets, the other fixtures that the parent has run on, and the rest."""
-    aimed, known, fixtures = set(targets), ledger.of(parent), ledger.fixtures[split]
-    others = [f for f in fixtures if f not in aimed]
-    ledger.dice.shuffle(others)
-    if len(fixtures) <= PANEL:
-        return [targets, others]
-    return [targets, [f for f in others if f in known], [f for f in others if f not in known]]
-
-
-class Side:
-    """The check on one split. On held-in it shares its contest with the proof, but counts its own runs."""
-
-    def __init__(self, contest: Contest, least: int) -> None:
-        self.contest, self.least, self.granted = contest, least, least
-        self.asked = self.done = 0
-        self.focus: list[int] = []  # fixtures on which a cause is being watched for
-        self.answer = Answer.OPEN
-        self.estimate = Estimate(0, 0, 0)
-
-    def next_fixture(self, *, spare: bool) -> int | None:
-        contest = self.contest
-        if (again := contest.rerun()) is not None:
-            return again
-        wanted = min(self.granted + (max(4, self.granted // 2) if spare else 0), cap_for(contest))
-        if self.answer is not Answer.OPEN or self.asked >= wanted:
-            return None
-        watching = self.focus and self.asked >= self.least
-        fixture = min(self.focus, key=lambda f: contest.row(f).asked) if watching else contest.next_fixture()
-        return None if contest.ledger.noise.exact and contest.row(fixture).asked else fixture
-
-    def measure(self) -> Estimate:
-        self.estimate = self.contest.estimate(final=self.done >= cap_for(self.contest))
-        return self.estimate
-
-    def settle(self, answer: Answer, *, whole: bool) -> None:
-        """`whole` asks that a pass rest on every fixture, and not on a sample."""
-        contest = self.contest
-        whole = whole and answer is Answer.YES
-        early = not self.estimate.final and (whole or self.done < (self.least if answer is Answer.YES else 2))
-        self.answer = Answer.OPEN if (early and self.least) or (early and whole) or contest.in_doubt() else answer
-        if self.answer is Answer.OPEN and self.done >= min(self.least, self.asked):
-            self.granted = max(self.granted, self.done + (contest.size if whole else 2 + self.done // 3))
 
 
 class Check:
@@ -74,11 +31,12 @@ class Check:
         self, ledger: Ledger, memory: Memory, rules: AcceptSpec, candidate: Candidate, held_in: Contest, seen: Sightings
     ) -> None:
         self._ledger, self._memory, self._rules, self._candidate = ledger, memory, rules, candidate
+        self._rounding = rounding(ledger)
         self.parity = False
-        self.margin = 0.0
+        self.margin = self.promised = 0.0
         by_chance = 0.02 / (memory.wariness(memory.overfits) ** 2 if ledger.noise.flickers else 1)
         self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness, by_chance)
-        self.inside = Side(held_in, 8 if held_in.size > PANEL else min(2, held_in.size - 1))
+        self.inside = Side(held_in, 8 if held_in.sampled else min(2, held_in.size - 1))
         self.outside: Side | None = None
         self._showing: list[int] = []
         if ledger.fixtures[Split.HELD_OUT]:
@@ -86,9 +44,9 @@ class Check:
             known = (f for f in ledger.fixtures[Split.HELD_OUT] if f in cells)
             self._showing = [f for f in known if any(cause in run.causes for run in cells[f].recent)]
             ledger.dice.shuffle(self._showing)
-            layers = strata(ledger, held_in.reference, Split.HELD_OUT, self._showing)
+            layers = strata(ledger, Split.HELD_OUT, self._showing)
             contest = Contest(ledger, held_in.commit, held_in.reference, layers, held_in.effect, selected=True)
-            self.outside = Side(contest, 8 if contest.size > PANEL else min(3, contest.size + 1))
+            self.outside = Side(contest, 8 if contest.sampled else min(3, contest.size + 1))
 
     def demand_parity(self) -> None:
         """Judge the change on holding the score, and not on raising it."""
@@ -129,49 +87,83 @@ class Check:
             gain, variance = self.inside.estimate.value, self.inside.estimate.error**2
         return gain - 0.5 * sqrt(variance), variance  # runs that stop on a pass flatter it
 
+    @property
+    def likely_gain(self) -> float:
+        """The promised gain, giving way to the measured one as that becomes precise."""
+        gain, promised = self.inside.estimate, self.promised
+        trust = promised**2 / (promised**2 + 4 * gain.error**2 or 1)
+        return trust * gain.value + (1 - trust) * promised
+
     def weigh(self, *, proven: bool) -> None:
-        ledger, noise, parent = self._ledger, self._ledger.noise, self.inside.contest.reference
-        held_in = self.inside.measure()
-        held_out = self.outside.measure() if self.outside else None
-        promised = 0.0 if self.parity else max(self.inside.contest.parts()[0][0], 0.0)
-        if not proven and not self.inside.contest.done:
-            promised = self.inside.contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN)
-        suspect = self._memory.side_effects > 0 or self.side_effect(0.6) < 0
-        # The longer that runs elsewhere show no sign of a side effect, the less the net gain has to stand out.
-        level = 0.04 if suspect or self.inside.contest.size > PANEL else min(0.5, 0.2 + self.inside.done / 50)
-        few = self.outside is None or self.outside.contest.size <= PANEL
-        carries_over = self._seen_in.cleared and self._seen_out.cleared
-        wariness = 1.0 if carries_over else self._memory.wariness(self._memory.overfits)
-        self.margin = self._margin(max(promised, held_in.value), carries_over=carries_over) / wariness
-        bar = Bar(
+        noise, inside, outside = self._ledger.noise, self.inside, self.outside
+        sides = [inside, outside] if outside else [inside]
+        if inside.contest.sampled and (stride := inside.contest.stride):
+            for side in sides:
+                side.contest.effect = stride
+        self.promised = self._promise()
+        if proven:
+            inside.cap = cap_for(inside.contest, self.promised)
+            if outside:
+                outside.cap = cap_for(outside.contest, min(self.promised, NOISE_MARGIN * noise.sigma))
+        held_in, held_out = inside.measure(), outside.measure() if outside else None
+        self.margin = self._margin() / (1 if self._carries_over else self._memory.wariness(self._memory.overfits))
+        answer_in, answer_out = accept(held_in, held_out, self._bar())
+        careful = noise.exact and bool(
+            self._rules.min_delta or self.parity or self._memory.side_effects or self.side_effect(0.6) < 0
+        )
+        if proven:
+            inside.settle(answer_in, whole=careful and not inside.contest.sampled)
+        if outside:
+            unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.remains)
+            outside.focus = self._showing if unseen and not noise.exact else []
+            if answer_out is Answer.YES and unseen and not outside.estimate.final:
+                answer_out = Answer.OPEN
+            outside.settle(answer_out, whole=careful and not outside.contest.sampled)
+
+    @property
+    def _carries_over(self) -> bool:
+        return self._seen_in.cleared and self._seen_out.cleared
+
+    def _promise(self) -> float:
+        """What the targets add to the mean. A few lucky or missing runs there say less than the job's usual effect."""
+        contest, ledger = self.inside.contest, self._ledger
+        if self.parity:
+            return 0.0
+        measured = max(contest.parts()[0][0], 0.0)
+        if contest.done and not ledger.noise.selective:
+            return measured
+        return max(measured, contest.effect * ledger.share(self._candidate.targets, Split.HELD_IN))
+
+    def _bar(self) -> Bar:
+        ledger, memory, inside, outside = self._ledger, self._memory, self.inside, self.outside
+        parent = inside.contest.reference
+        net_level = memory.level(memory.side_effects, NET_GAIN_LEVEL / inside.looks)
+        # What keeps have earned is not for a change that looks like one of the bad.
+        ceiling = NET_GAIN_LEVEL / inside.looks if inside.estimate.value < HOPE * self.promised else LAXEST_NET_GAIN
+        first = LAXEST_HELD_OUT if self.parity else HELD_OUT_LEVEL
+        held_out_level = min(LAXEST_HELD_OUT, memory.level(memory.overfits, first))
+        every_loss_shows = ledger.noise.exact and not (outside and outside.contest.sampled)
+        return Bar(
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
-            doubt=self._memory.doubt(level),
-            held_out_doubt=standard_errors(0.1 if carries_over else 0.07 / wariness**2),
-            promised=promised,
+            doubt=standard_errors(min(net_level, ceiling)),
+            held_out_doubt=standard_errors(CARRIED_OVER_LEVEL if self._carries_over else held_out_level),
+            promised=self.promised,
+            patience=PATIENCE + log(max(1, (inside.contest.done - inside.done) / 8)),
             parity=self.parity,
-            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not (noise.exact and few)),
-            rounding=rounding(ledger),
+            alike=self._carries_over and not self._rules.tolerance,
+            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not every_loss_shows),
+            rounding=self._rounding,
         )
-        inside, outside = accept(held_in, held_out, bar)
-        unseen = self._seen_in.cleared and not (self.generalises or self._seen_out.remains)
-        if self.outside:
-            self.outside.focus = self._showing if unseen and not noise.exact else []
-        if outside is Answer.YES and unseen and held_out and not held_out.final:
-            outside = Answer.OPEN
-        careful = noise.exact and bool(suspect or bar.min_delta or self.parity)
-        if proven:
-            self.inside.settle(inside, whole=careful and self.inside.contest.size <= PANEL)
-        if self.outside:
-            self.outside.settle(outside, whole=careful and self.outside.contest.size <= PANEL)
 
-    def _margin(self, gain: float, *, carries_over: bool) -> float:
-        sigma = self._ledger.noise.sigma
+    def _margin(self) -> float:
+        sigma, gain = self._ledger.noise.sigma, self.inside.estimate
         if self.parity:
             return NOISE_MARGIN * sigma if self._candidate.evidence.simplification else sigma
-        if self.outside and self.outside.contest.size > MOST_RUNS:
-            return gain if carries_over else GAIN_MARGIN * gain  # the sample is a noise of its own
-        if carries_over:
+        if self.outside and self.outside.contest.size > MOST_RUNS:  # the sample is a noise of its own
+            return max(self.promised, gain.value) * (1 if self._carries_over else SAMPLE_MARGIN)
+        if self._carries_over:
             return sigma  # its cause is gone on held-out too, so the scores need only show no clear harm
-        return min(NOISE_MARGIN * sigma, GAIN_MARGIN * gain)
+        # A lucky held-in gain must not buy room on held-out.
+        return min(NOISE_MARGIN * sigma, GAIN_MARGIN * max(0.7 * self.promised, gain.value - gain.error))

@@ -47,7 +47,10 @@ def chance_of_at_least(count: int, tries: int, rate: float) -> float:
 
 
 class Contest:
-    """Fixtures come in strata that are sampled apart, such as those that show a weakness and those that don't."""
+    """Fixtures come in strata that are sampled apart, such as those that show a weakness and those that don't.
+
+    `selected` says that the first stratum was picked for what the reference's stored runs show.
+    """
 
     def __init__(
         self, ledger: Ledger, commit: str, reference: str, strata: list[list[int]], effect: float, *, selected: bool
@@ -59,14 +62,24 @@ class Contest:
         self.rows: dict[int, Row] = {}
         self.asked = self.done = self.failed = 0
         self.failure = Outcome.CRASHED
-        self._selected = selected
+        self._selected = frozenset(strata[0] if selected else ())
         self._parts: tuple[int, list[tuple[float, float]]] = -1, []  # as of so many runs of the job
         self._cells = ledger.of(reference)
-        self._weights = [sum(map(ledger.weight.__getitem__, stratum)) for stratum in self.strata]
+        self._wholes = [sum(map(ledger.weight.__getitem__, stratum)) for stratum in self.strata]
+        self.sampled = self.size > PANEL
+        self._searched = ledger.searched_for(strata[0]) if self.sampled and len(self.strata) > 1 else None
 
     @property
-    def reuses(self) -> bool:
-        return self.ledger.steady and not (self._selected and self.ledger.noise.selective)
+    def _weights(self) -> list[float]:
+        """Targets found in a sample of a large split stand for their like in the whole of it."""
+        if self._searched is None:
+            return self._wholes
+        targets, rest = self.strata
+        reached = len(self.rows) - sum(fixture in self.rows for fixture in targets)
+        return [self._wholes[0] * len(rest) / min(len(rest), max(self._searched, reached, 1)), self._wholes[1]]
+
+    def reuses(self, fixture: int) -> bool:
+        return self.ledger.steady and not (fixture in self._selected and self.ledger.noise.selective)
 
     def row(self, fixture: int) -> Row:
         return self.rows.get(fixture) or self.rows.setdefault(fixture, Row())
@@ -83,7 +96,7 @@ class Contest:
         """The reference runs too, unless it has more stored runs here than the commit has."""
         cell, row = self._cells.get(fixture), self.row(fixture)
         enough = cell and (self.ledger.noise.exact or cell.scored + cell.failed > row.asked)
-        return (self.commit,) if enough and self.reuses and not row.failed else self.pair()
+        return (self.commit,) if enough and self.reuses(fixture) and not row.failed else self.pair()
 
     def next_fixture(self) -> int:
         """From the stratum in which one more run tells most, the fixture with the fewest runs."""
@@ -123,7 +136,7 @@ class Contest:
         row, cell = self.rows.get(fixture), self._cells.get(fixture)
         if not row or not row.scored:
             return None
-        if cell and cell.scored and self.reuses:
+        if cell and cell.scored and self.reuses(fixture):
             usual, runs = self.ledger.centre(cell)
             mine = median(row.values) if self.ledger.timing else sum(row.values) / row.scored
             return mine - usual, 1 / row.scored + 1 / runs
@@ -143,8 +156,8 @@ class Contest:
 
     def _weigh_strata(self) -> list[tuple[float, float]]:
         noise, weight_of = self.ledger.noise.sigma**2, self.ledger.weight
-        found = []
-        for stratum, whole in zip(self.strata, self._weights, strict=True):
+        found, weighed = [], self._weights
+        for stratum, whole in zip(self.strata, weighed, strict=True):
             size, count = len(stratum), 0
             weights = total = spread = plain = squares = expected = 0.0
             for fixture in stratum if size <= 2 * len(self.rows) else self.rows.keys() & stratum:
@@ -160,10 +173,26 @@ class Contest:
                 found.append((whole if size else 0.0, 0.0, self.effect**2))
                 continue
             excess = max(0.0, squares - plain * plain / count - noise * expected * (count - 1) / count)
-            unevenness = (excess + (UNEVENNESS * self.effect) ** 2) / count
-            found.append((whole, total / weights, noise * spread / weights**2 + unevenness * (1 / count - 1 / size)))
+            targets = self._searched is not None and stratum is self.strata[0]
+            # In a large split a change may move a few fixtures far, and a sample miss them all.
+            unseen = self.effect * (1 if self.sampled and not targets else UNEVENNESS)
+            unevenness = (excess + unseen**2) / count
+            mean, variance = total / weights, noise * spread / weights**2 + unevenness * (1 / count - 1 / size)
+            if targets:  # how many like them the split has is a guess from how many were found
+                variance += mean * mean / size * (1 - self._wholes[0] / weighed[0])
+            found.append((whole, mean, variance))
         everything = sum(whole for whole, _, _ in found) or 1.0
         return [(whole / everything * mean, (whole / everything) ** 2 * variance) for whole, mean, variance in found]
+
+    @property
+    def has_lost(self) -> bool:
+        return any(seen[0] < 0 for fixture in self.rows if (seen := self.difference(fixture)))
+
+    @property
+    def stride(self) -> float:
+        """How far the commit moves a fixture that it moves at all."""
+        moves = [abs(seen[0]) for fixture in self.strata[0] if (seen := self.difference(fixture))]
+        return sum(move * move for move in moves) / (sum(moves) or 1)
 
     def beyond_targets(self) -> tuple[float, float] | None:
         """The mean gain outside the first stratum, and its variance."""

@@ -99,10 +99,12 @@ class Dispatcher:
         attempts = self._roster.attempts.values()
         if not attempts or not self._survey.knows_noise or (spare and self._tight()):
             return None
-        waiting = [attempt for attempt in attempts if not attempt.awaits_screen(spare=spare)]
+        waiting = [a for a in attempts if not (a.awaits_screen(spare=spare) or (brisk and a.drags))]
+        if not brisk:
+            waiting.sort(key=lambda attempt: -attempt.likely_gain)  # each keep makes the next one cheaper to show
         for status in (Status.CHECKING, Status.PROVING, Status.SCREENING):
             for attempt in waiting:
-                if attempt.candidate.status is not status or (brisk and attempt.drags):
+                if attempt.candidate.status is not status:
                     continue
                 started = status is Status.CHECKING or attempt.candidate.stake or self._may_start(attempt)
                 if started and (block := attempt.next_block(spare=spare)):

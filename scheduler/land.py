@@ -7,11 +7,12 @@ from farm.spec.search import AcceptSpec
 from farm.words import Purpose, Split
 from scheduler.accept import CLEARLY, Answer
 from scheduler.attempt import Attempt
-from scheduler.check import cap_for, rounding, strata
+from scheduler.check import rounding
 from scheduler.confirm import Confirmation
 from scheduler.contest import Contest, Estimate
-from scheduler.ledger import PANEL, Ledger
+from scheduler.ledger import Ledger
 from scheduler.memory import Memory
+from scheduler.side import cap_for, strata
 from scheduler.state import Block, Run
 
 FEWEST_RUNS = 3  # on a split, under noise, as the best's reported score comes from these
@@ -43,7 +44,7 @@ class Landing:
         effect = max(check.inside.contest.effect for check in self._checks)
         self.inside, self.outside = (
             Contest(ledger, self.tip, self.reference, layers, effect, selected=False)
-            for layers in (strata(ledger, self.reference, Split.HELD_IN, targets), [ledger.panel(Split.HELD_OUT)])
+            for layers in (strata(ledger, Split.HELD_IN, targets), [ledger.panel(Split.HELD_OUT)])
         )
         steps = zip(members, memory.stack_commits, [ledger.best, *memory.stack_commits], strict=False)
         self._confirmations = {
@@ -100,11 +101,12 @@ class Landing:
         matches = self._against_parts(gain)
         if len(self.members) > 1 and matches is not Result.LANDS:
             return matches
-        # A gain that matches its proof, in a job with no known side effects, need not be shown a second time.
-        trusted = matches is Result.LANDS and not self._memory.side_effects and self.inside.size <= PANEL
-        doubt = -0.5 if trusted else self._memory.doubt(0.15 if gain.final else 0.05)
+        # A gain that matches its check need not be shown a second time.
+        trusted = matches is Result.LANDS
+        doubt = -0.5 if trusted else 1.0 if gain.final else CLEARLY
         if gain.value - doubt * gain.error <= slack:
-            return Result.FALLS_SHORT if gain.final or gain.value + gain.error <= slack else Result.OPEN
+            hopeless = gain.final or gain.value + (1 + trusted) * gain.error <= slack
+            return Result.FALLS_SHORT if hopeless else Result.OPEN
         min_delta = ledger.gain_in_value(self._rules.min_delta, self.reference)
         return Result.TOO_SMALL if gain.value + 2.5 * gain.error < min_delta - slack else Result.LANDS
 

@@ -41,6 +41,8 @@ class Ledger:
         self.dice.shuffle(shuffled)
         split_of = {case.id: case.split for case in cases}
         self.fixtures = {split: [f for f in shuffled if split_of[f] == split] for split in Split}
+        self._whole = {split: sum(self.weight[f] for f in fixtures) for split, fixtures in self.fixtures.items()}
+        self._place = {f: place for fixtures in self.fixtures.values() for place, f in enumerate(fixtures, 1)}
         self.held_in = frozenset(self.fixtures[Split.HELD_IN])
         self.cells: dict[str, dict[int, Cell]] = {}
         self.slowest = 0.0
@@ -70,6 +72,11 @@ class Ledger:
 
     def panel(self, split: Split) -> list[int]:
         return self.fixtures[split][:PANEL]
+
+    def searched_for(self, found: list[int]) -> float:
+        """About how many other fixtures had been run when these were found. A large split is run from its start."""
+        last = max(map(self._place.__getitem__, found))
+        return (PANEL if last <= PANEL else last * (1 + 1 / len(found))) - len(found)
 
     def value(self, run: Run) -> float | None:
         if run.score is None:
@@ -104,7 +111,7 @@ class Ledger:
         cell.score_total += run.score
 
     def share(self, fixtures: Iterable[int], split: Split) -> float:
-        return sum(self.weight[f] for f in fixtures) / sum(self.weight[f] for f in self.fixtures[split])
+        return sum(self.weight[f] for f in fixtures) / self._whole[split]
 
     def score(self, commit: str, split: Split) -> Score:
         cells = self.of(commit)

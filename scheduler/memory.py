@@ -88,11 +88,13 @@ class Memory:
             self.hits += named * len(helped)
             self.aimed += named * len(gains)
 
-    def doubt(self, level: float) -> float:
-        """The standard errors by which a net gain must show. It rises as side effects come to light."""
-        return standard_errors(level / self.wariness(self.side_effects) ** 2)
+    def level(self, deceptions: float, first: float) -> float:
+        """The chance that a check may let a bad change by. Keeps raise it, and changes that proved bad lower it."""
+        if not self.credits:  # none has been shown good yet, so those still in their checks may be bad too
+            deceptions = max(deceptions, (self.proven - 1) / 2)
+        return first * (1 + self.credits) / (1 + deceptions) / self.wariness(deceptions)
 
-    def wariness(self, deceptions: int) -> float:
+    def wariness(self, deceptions: float) -> float:
         """From 1 up, as changes that looked good and were not outnumber the good. So the chance of being deceived
         by the next falls fast enough for the chances to have a finite sum."""
         return 1 + deceptions / (1 + self.credits)

@@ -19,10 +19,9 @@ MOST_ODDS = 3.5  # that one fixture can give, as its run may be an outlier
 class RoughContest(Contest):
     """A screen proves nothing, so on one host it may compare even a timing with the parent's earlier runs."""
 
-    @property
-    def reuses(self) -> bool:
+    def reuses(self, fixture: int) -> bool:
         ledger = self.ledger
-        return super().reuses or (ledger.timing and len(ledger.hosts) == 1 and not ledger.noise.drifting)
+        return super().reuses(fixture) or (ledger.timing and len(ledger.hosts) == 1 and not ledger.noise.drifting)
 
 
 class Screen:

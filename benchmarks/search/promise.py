@@ -12,7 +12,7 @@ from math import sqrt
 
 from benchmarks.search.race import FIRST_SEED
 from benchmarks.search.virtual import Limits, VirtualFarm
-from benchmarks.search.worlds import CLIMATES, World
+from benchmarks.search.worlds import CLIMATES, MIXED_CLIMATES, World
 from scheduler.memory import FALSE_KEEP_RATE
 
 
@@ -21,15 +21,20 @@ def holds(count: int, among: int) -> bool:
     return count <= FALSE_KEEP_RATE * among + 1.65 * sqrt(among * FALSE_KEEP_RATE * (1 - FALSE_KEEP_RATE))
 
 
-def measure(name: str, slots: int, candidates: int, seeds: int) -> tuple[str, bool]:
-    climate, numbers = CLIMATES[name], range(FIRST_SEED, FIRST_SEED + seeds)
-    barren = (VirtualFarm(World(climate.barren(), seed), Limits(slots, candidates, goal=-99)) for seed in numbers)
+def tally(name: str, slots: int, candidates: int, seeds: range) -> tuple[int, int, int]:
+    """The jobs that were fooled where no edit helps; and where some do, the keeps and the false ones."""
+    climate = (CLIMATES | MIXED_CLIMATES)[name]
+    barren = (VirtualFarm(World(climate.barren(), seed), Limits(slots, candidates, goal=-99)) for seed in seeds)
     fooled = sum(farm.play().keeps > 0 for farm in barren)
-    fertile = [VirtualFarm(World(climate, seed), Limits(slots, candidates)).play() for seed in numbers]
-    keeps, false = sum(outcome.keeps for outcome in fertile), sum(outcome.false_keeps for outcome in fertile)
+    fertile = [VirtualFarm(World(climate, seed), Limits(slots, candidates)).play() for seed in seeds]
+    return fooled, sum(outcome.keeps for outcome in fertile), sum(outcome.false_keeps for outcome in fertile)
+
+
+def measure(name: str, slots: int, candidates: int, seeds: int) -> tuple[str, bool]:
+    fooled, keeps, false = tally(name, slots, candidates, range(FIRST_SEED, FIRST_SEED + seeds))
     held = holds(fooled, seeds) and holds(false, keeps)
     return (
-        f"{name:20} slots {slots:2}  candidates {candidates:4}  fooled {fooled:3} of {seeds} ({fooled / seeds:5.1%})"
+        f"{name:28} slots {slots:2}  candidates {candidates:4}  fooled {fooled:3} of {seeds} ({fooled / seeds:5.1%})"
         f"  false {false:3} of {keeps:4} keeps ({false / max(keeps, 1):5.1%})  {'holds' if held else 'BROKEN'}"
     ), held
 
@@ -37,12 +42,16 @@ def measure(name: str, slots: int, candidates: int, seeds: int) -> tuple[str, bo
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("worlds", nargs="*", help="the start of a world's name; default: all")
+    parser.add_argument("--mixed", action="store_true", help="the worlds with two hardships at once")
     parser.add_argument("--seeds", type=int, default=400)
     parser.add_argument("--candidates", type=int, nargs="+", default=[30, 1000])
     parser.add_argument("--slots", type=int, nargs="+", default=[1, 16])
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
-    names = [name for name in CLIMATES if not options.worlds or name.startswith(tuple(options.worlds))]
+    climates = MIXED_CLIMATES if options.mixed else CLIMATES
+    names = [name for name in climates if not options.worlds or name.startswith(tuple(options.worlds))]
+    if not names:
+        parser.error(f"no such world; there are: {'; '.join(climates)}")
     cells = [(n, s, c, options.seeds) for c, n, s in product(options.candidates, names, options.slots)]
     all_held = True
     with ProcessPoolExecutor(options.processes) as pool:

@@ -50,6 +50,7 @@ class Climate:
         return replace(self, odds=(0, 2 * idle, harm, overfit, trade))
 
 
+TRADING = (30, 25, 15, 10, 20)
 CLIMATES = {
     "default": Climate(),
     "deterministic": Climate(noise=0),
@@ -58,7 +59,7 @@ CLIMATES = {
     "chained gains": Climate(flaws=8, chained=True),
     "conflicting edits": Climate(regions=2),
     "clashing gains": Climate(clashes=True),
-    "trade-offs": Climate(odds=(30, 25, 15, 10, 20)),
+    "trade-offs": Climate(odds=TRADING),
     "no causes": Climate(shows="none"),
     "one timing": Climate(flaws=8, held_in=1, held_out=0, noise=0.03, size=0.1, harm=0.05, scale="timing",
                           shows="none", odds=(25, 45, 30, 0, 0)),
@@ -67,6 +68,13 @@ CLIMATES = {
     "drift": Climate(drift=0.05),
     "flaky, uneven slots": Climate(crashes=0.01, slow_slots=True),
     "2,000 rows": Climate(flaws=8, held_in=1000, held_out=1000, noise=0, harm=0.05, scale="table"),
+}  # fmt: skip
+# Two hardships at once. Refuting one trade-off takes up to hundreds of runs here, so long jobs are slow to simulate.
+MIXED_CLIMATES = {
+    **{f"{name} with trade-offs": replace(CLIMATES[name], odds=TRADING)
+       for name in ("triple noise", "no causes", "pass/fail", "2,000 rows")},
+    **{f"{name} with no causes": replace(CLIMATES[name], shows="none")
+       for name in ("triple noise", "pass/fail", "2,000 rows")},
 }  # fmt: skip
 
 
@@ -78,9 +86,9 @@ class World:
         dice = Random(seed)
         self.luck = Random(f"{seed} {luck}")
         low, high = (0.02, 0.12) if climate.scale == "table" else (0.15, 0.6)
-        lone = climate.held_in == 1
+        lone, table = climate.held_in == 1, climate.scale == "table"
         self.reach = [1.0 if lone else dice.uniform(low, high) for _ in range(climate.flaws)]
-        self.cost = [climate.size * dice.uniform(0.5, 1.5) for _ in range(climate.flaws)]
+        self.cost = [climate.size * (1 if table else dice.uniform(0.5, 1.5)) for _ in range(climate.flaws)]
         fixtures = range(climate.held_in + climate.held_out)
         self.flaws_of = [[k for k, reach in enumerate(self.reach) if dice.random() < reach] for _ in fixtures]
         self.held_in, self.held_out = list(fixtures[: climate.held_in]), list(fixtures[climate.held_in :])
@@ -107,7 +115,7 @@ class World:
             score = exp(loss + luck.gauss(0, climate.noise)) * hiccup
         elif climate.scale == "pass-fail":
             flaws = [k for k in flaws if luck.random() < self.cost[k]]
-            score = float(not flaws and luck.random() < exp(-damage))
+            score = float(not flaws and luck.random() >= damage)
         elif climate.scale == "table":
             score = float(not flaws and self._fragility[fixture] >= damage)
         else:

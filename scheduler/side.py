@@ -1,0 +1,74 @@
+"""The check on one split: which of its fixtures to run next, and for how long."""
+
+from math import log2
+
+from farm.words import Split
+from scheduler.accept import Answer
+from scheduler.contest import Contest, Estimate
+from scheduler.ledger import PANEL, Ledger
+
+FEWEST_RUNS, MOST_RUNS = 36, 400
+RUNS_FOR_ONE_SIGMA = 20  # to show a gain the size of the noise; half of that gain takes four times as many
+
+
+def cap_for(contest: Contest, gain: float = 0) -> int:
+    """The runs after which an open question is given up. A small expected `gain` is allowed more."""
+    needed = RUNS_FOR_ONE_SIGMA * (contest.ledger.noise.sigma / gain) ** 2 if gain > 0 else 0
+    return max(FEWEST_RUNS, int(min(max(2 * contest.size, needed), MOST_RUNS)))
+
+
+def strata(ledger: Ledger, split: Split, targets: list[int]) -> list[list[int]]:
+    """The targets and the others. All changes sample a large split in one order, to share their parent's runs."""
+    aimed, fixtures = set(targets), ledger.fixtures[split]
+    others = [f for f in fixtures if f not in aimed]
+    if len(fixtures) <= PANEL:
+        ledger.dice.shuffle(others)
+    return [targets, others]
+
+
+class Side:
+    """The check on one split. On held-in it shares its contest with the proof, but counts its own runs."""
+
+    def __init__(self, contest: Contest, least: int) -> None:
+        self.contest, self.least, self.granted = contest, least, least
+        self.cap = cap_for(contest)
+        self.asked = self.done = 0
+        self.focus: list[int] = []  # fixtures on which a cause is being watched for
+        self.answer = Answer.OPEN
+        self.estimate = Estimate(0, 0, 0)
+
+    @property
+    def looks(self) -> float:
+        """The chances that luck has had to pass, as a multiple of one look's. They grow with each doubling of runs."""
+        if self.contest.ledger.noise.exact and not self.contest.has_lost:
+            return 1  # luck has one chance to miss every loss
+        return 1 + log2(max(1, self.done / max(self.least, 4))) / 2
+
+    @property
+    def has_no_news(self) -> bool:
+        """It has passed or waits for runs, and none has come in since it was measured."""
+        return self.estimate.runs == self.contest.done and (self.answer is Answer.YES or self.asked > self.done)
+
+    def next_fixture(self, *, spare: bool) -> int | None:
+        contest = self.contest
+        if (again := contest.rerun()) is not None:
+            return again
+        wanted = min(self.granted + (max(4, self.granted // 2) if spare else 0), self.cap)
+        if self.answer is not Answer.OPEN or self.asked >= wanted:
+            return None
+        watching = self.focus and self.asked >= self.least
+        fixture = min(self.focus, key=lambda f: contest.row(f).asked) if watching else contest.next_fixture()
+        return None if contest.ledger.noise.exact and contest.row(fixture).asked else fixture
+
+    def measure(self) -> Estimate:
+        self.estimate = self.contest.estimate(final=self.done >= self.cap)
+        return self.estimate
+
+    def settle(self, answer: Answer, *, whole: bool) -> None:
+        """`whole` asks that a pass rest on every fixture, and not on a sample."""
+        contest = self.contest
+        whole = whole and answer is Answer.YES
+        early = not self.estimate.final and (whole or self.done < (self.least if answer is Answer.YES else 2))
+        self.answer = Answer.OPEN if (early and self.least) or (early and whole) or contest.in_doubt() else answer
+        if self.answer is Answer.OPEN and self.done >= min(self.least, self.asked):
+            self.granted = max(self.granted, self.done + (contest.size if whole else 2 + self.done // 3))
