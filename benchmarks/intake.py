@@ -9,8 +9,8 @@ from pathlib import Path
 
 import typer
 
+from benchmarks.repos import make_repo
 from farm.branch import publish, transplant
-from farm.git import git
 from farm.mirror import Mirror
 from farm.store.database import open_database
 from farm.submit import submit
@@ -29,14 +29,10 @@ def cpu_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def make_repo(repo: Path, files: int, rows: int) -> None:
-    for number in range(files):
-        (repo / f"src/{number % 50}").mkdir(parents=True, exist_ok=True)
-        (repo / f"src/{number % 50}/{number}.py").write_text(f"value = {number}\n" * 100)
-    (repo / "job.toml").write_text(JOB)
-    (repo / "cases.csv").write_text("Text,Label\n" + "".join(f"case {n},{n % 7}\n" for n in range(rows)))
-    for command in (("init", "-q"), ("add", "--all"), ("commit", "-qm", "Start")):
-        git(repo, *command)
+def make_job(repo: Path, files: int, rows: int) -> None:
+    sources = {f"src/{n % 50}/{n}.py": f"value = {n}\n" * 100 for n in range(files)}
+    table = "Text,Label\n" + "".join(f"case {n},{n % 7}\n" for n in range(rows))
+    make_repo(repo, sources | {"job.toml": JOB, "cases.csv": table})
 
 
 def main(files: int = 5000, rows: int = 2000, repeats: int = 10) -> None:
@@ -51,7 +47,7 @@ def main(files: int = 5000, rows: int = 2000, repeats: int = 10) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FARM_HOME"] = scratch
         repo, db = Path(scratch, "repo"), open_database(f"sqlite:///{scratch}/farm.db")
-        make_repo(repo, files, rows)
+        make_job(repo, files, rows)
         job = timed("submit", submit, db, repo / "job.toml")
         timed("resume", submit, db, repo / "job.toml")
         root = best = job.root_commit

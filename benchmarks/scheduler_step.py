@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 from sqlalchemy import func, select
 
+from benchmarks.repos import make_repo
 from farm.embedded.local import broker_command
-from farm.git import git
 from farm.messages import Trace
 from farm.queue import Queue
 from farm.store.database import open_database
@@ -30,14 +30,8 @@ NOISE = 0.3
 BATCH = 5000
 
 
-def make_repo(files: dict[str, str]) -> Path:
-    repo = Path(tempfile.mkdtemp(dir=os.environ["FARM_HOME"]))
-    for name, text in files.items():
-        (repo / name).parent.mkdir(exist_ok=True)
-        (repo / name).write_text(text)
-    for command in (["init"], ["add", "."], ["commit", "--message=Start"]):
-        git(repo, *command)
-    return repo
+def new_repo(files: dict[str, str]) -> Path:
+    return make_repo(Path(tempfile.mkdtemp(dir=os.environ["FARM_HOME"])), files)
 
 
 def noisy(rules: str, fixture: Fixture) -> Trace:
@@ -103,7 +97,7 @@ def main() -> None:
         with subprocess.Popen(broker_command(address), stdout=subprocess.DEVNULL) as broker:
             try:
                 measure(
-                    Rig(open_database(f"sqlite:///{home}/farm.db"), Queue(f"redis+socket://{address}"), make_repo),
+                    Rig(open_database(f"sqlite:///{home}/farm.db"), Queue(f"redis+socket://{address}"), new_repo),
                     options,
                 )
             finally:

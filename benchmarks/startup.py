@@ -20,6 +20,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.cluster.parts import FARM, wait_for
+from benchmarks.repos import make_repo
 
 JOB = """goal = "Wait."
 edit = ["a.txt"]
@@ -39,13 +40,7 @@ class Figures(NamedTuple):
 
 
 def make_job(repo: Path) -> Path:
-    repo.mkdir()
-    for name, text in {"job.toml": JOB, "a.txt": "a\n", "README": "A job that waits.\n"}.items():
-        (repo / name).write_text(text)
-    git = ["git", "-C", repo, "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
-        subprocess.run([*git, *command], check=True, capture_output=True)
-    return repo / "job.toml"
+    return make_repo(repo, {"job.toml": JOB, "a.txt": "a\n", "README": "A job that waits.\n"}) / "job.toml"
 
 
 def usage(run: subprocess.Popen[bytes]) -> tuple[float, float]:

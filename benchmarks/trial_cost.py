@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from sqlmodel import select
 
-from farm.git import git
+from benchmarks.repos import make_repo
 from farm.store.database import open_database
 from farm.store.jobs import load_spec
 from farm.store.tables import Fixture
@@ -51,13 +51,8 @@ def measure(action: Callable[[int], object], times: int) -> tuple[float, float]:
     return (cpu_seconds() - cpu) * 1000 / times, waited * 1000 / times
 
 
-def make_repo(repo: Path, files: int) -> None:
-    contents = {f"src/{n % 50}/{n}.py": f"{n}\n" * 100 for n in range(files)} | {"job.toml": JOB, "in/0": "case"}
-    for path, text in contents.items():
-        (repo / path).parent.mkdir(parents=True, exist_ok=True)
-        (repo / path).write_text(text)
-    for arguments in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Start")):
-        git(repo, *arguments)
+def make_job(repo: Path, files: int) -> None:
+    make_repo(repo, {f"src/{n % 50}/{n}.py": f"{n}\n" * 100 for n in range(files)} | {"job.toml": JOB, "in/0": "case"})
 
 
 def report(context: Context, sandbox: str, trials: int, bare_ms: float) -> None:
@@ -91,7 +86,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         repo = Path(scratch, "repo").resolve()
         os.environ["FARM_HOME"] = f"{scratch}/home"
-        make_repo(repo, options.files)
+        make_job(repo, options.files)
         db = open_database(f"sqlite:///{scratch}/farm.db")
         job = submit(db, repo / "job.toml", say=lambda _: None)
         bare_ms, _ = measure(lambda _: subprocess.run(RUN, shell=True, cwd=repo, capture_output=True), options.trials)

@@ -4,9 +4,10 @@ Each fixture lists some weaknesses, and scores a point for each that has a file 
 Nothing in it fails by itself, so any crash or refusal is the farm's. Both scripts write to disk.
 """
 
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+
+from benchmarks.repos import make_repo
 
 WEAKNESSES, FIXTURES = 6, 6
 
@@ -60,7 +61,6 @@ def make_job(folder: Path, name: str, *, candidates: int, pause: str, fixes: int
 
     `fixes` is the percentage of proposals that mend their weakness; the rest do nothing.
     """
-    repo = folder / name
     files = {
         "job.toml": JOB.format(name=name, candidates=candidates, fixes=fixes),
         "evaluate.sh": START.format(pause=pause) + EVALUATE,
@@ -71,13 +71,7 @@ def make_job(folder: Path, name: str, *, candidates: int, pause: str, fixes: int
         for number in range(FIXTURES):
             weaknesses = " ".join(f"w{(number + step) % WEAKNESSES}" for step in steps)
             files[f"fixtures/{split}/{number}"] = f"{split}-{number} {weaknesses}\n"
-    for relative, text in files.items():
-        (repo / relative).parent.mkdir(parents=True, exist_ok=True)
-        (repo / relative).write_text(text)
-    git = ["git", "-C", repo, "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Start"]):
-        subprocess.run([*git, *command], check=True, capture_output=True)
-    return repo / "job.toml"
+    return make_repo(folder / name, files) / "job.toml"
 
 
 def mended(paths: Iterable[str]) -> list[str]:

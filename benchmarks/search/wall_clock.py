@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.cluster.parts import FARM, wait_for
+from benchmarks.repos import make_repo
 from benchmarks.search.race import FIRST_SEED, GOAL, Summary, peers
 from benchmarks.search.virtual import Limits, Outcome
 from benchmarks.search.worlds import CLIMATES, Text, World, from_file, heading
@@ -30,19 +31,14 @@ stop = {{ candidates = 1000, plateau = 1000 }}
 """
 
 
-def make_repo(repo: Path, world: World, arguments: list[str]) -> None:
+def make_job(repo: Path, world: World, arguments: list[str]) -> None:
     commands = {
         v: json.dumps(shlex.join([sys.executable, "-SI", str(SCRIPT), v, *arguments])) for v in ("run", "propose")
     }
     files = {"job.toml": JOB.format(**commands)}
     files["text.md"] = "".join(f"{heading(flaw)}\n\n\n" for flaw in range(world.climate.flaws))
     files |= {f"in/{f}": str(f) for f in world.held_in} | {f"out/{f}": str(f) for f in world.held_out}
-    for name, content in files.items():
-        (repo / name).parent.mkdir(parents=True, exist_ok=True)
-        (repo / name).write_text(content)
-    git = ["git", "-C", str(repo), "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
-        subprocess.run([*git, *command], check=True, capture_output=True)
+    make_repo(repo, files)
 
 
 def best_text(repo: Path) -> Text:
@@ -52,7 +48,7 @@ def best_text(repo: Path) -> Text:
 
 def measure(folder: Path, name: str, seed: int, unit: float) -> Outcome:
     world, repo, ledger = World(CLIMATES[name], seed), folder / "repo", folder / "ledger"
-    make_repo(repo, world, [name, str(seed), str(unit), str(ledger)])
+    make_job(repo, world, [name, str(seed), str(unit), str(ledger)])
     env = {key: value for key, value in os.environ.items() if not key.startswith("FARM_")}
     command = [FARM, "run", str(repo / "job.toml"), "--slots", str(LIMITS.slots), "--sandbox", "none"]
     began = time.monotonic()
