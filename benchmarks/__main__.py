@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 USUAL = {
-    "search.race": [],
-    "search.promise": ["--seeds", "20"],  # the default of 400 takes hours
-    "search.wall_clock": [],
+    "search.race": ["--seeds", "11"],
+    "search.promise": ["--seeds", "20", "--candidates", "30"],  # in full it takes hours
+    "search.wall_clock": ["--seeds", "3"],
     "trial_cost": [],
     "scheduler_step": [],
     "startup": [],

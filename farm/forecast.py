@@ -6,14 +6,17 @@ from statistics import variance
 
 TRIALS_PER_CANDIDATE = 16  # screens, proofs, checks and landings together, on the benchmark's worlds
 TRIALS_PER_EXACT_CANDIDATE = 8
-PAIRS_AT_MOST = 36  # that a check gives to a job with few fixtures
-STANDARD_ERRORS = 3  # at which a gain is more likely kept than not
+# From these sizes up the search keeps a gain more often than not, as tests/search/test_forecast.py checks.
+SMALLEST_EFFECT = 1.1  # in standard deviations of one run
+SMALLEST_SHARE = 0.03  # of the fixtures, where only a sample is run
+ALL_ARE_RUN_UP_TO = 50  # fixtures
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
     noise: float | None  # the standard deviation of one run; None without a repeat
-    smallest_gain: float | None  # in the held-in mean, that is likely to be shown
+    smallest_gain: float | None  # on the fixtures that a change helps, that is likely to be shown
+    smallest_share: float  # of the fixtures, that it must help
     trials: int
     usd: float
     minutes: float
@@ -28,7 +31,8 @@ def forecast(
     if repeated:
         squares = sum(variance(scores) * (len(scores) - 1) for scores in repeated)
         noise = sqrt(squares / sum(len(scores) - 1 for scores in repeated))
-        smallest = STANDARD_ERRORS * noise * sqrt(2 / max(PAIRS_AT_MOST, min(2 * fixtures, 400)))
+        smallest = SMALLEST_EFFECT * noise
     each = TRIALS_PER_EXACT_CANDIDATE if noise == 0 else TRIALS_PER_CANDIDATE
-    trials = round(2 * min(fixtures, 50) + candidates * each * max(1.0, min(fixtures, 200) / 40))
-    return Forecast(noise, smallest, trials, trials * cost_usd, trials * seconds / max(1, slots) / 60)
+    trials = round(2 * min(fixtures, ALL_ARE_RUN_UP_TO) + candidates * each * max(1.0, min(fixtures, 200) / 40))
+    share = SMALLEST_SHARE if fixtures > ALL_ARE_RUN_UP_TO else 1 / fixtures
+    return Forecast(noise, smallest, share, trials, trials * cost_usd, trials * seconds / max(1, slots) / 60)

@@ -7,7 +7,7 @@ import textwrap
 
 from pydantic import BaseModel, Field
 
-from farm.forecast import Forecast
+from farm.forecast import SMALLEST_SHARE, Forecast
 from farm.messages import Failure, Trace
 from farm.views.text import count, dollars, duration, figure, one_line, printable
 from farm.words import Outcome
@@ -102,9 +102,13 @@ def _outlook(report: Report) -> list[str]:
     if not (ahead := report.forecast):
         return ["For the noise, and the job's likely cost and time, add --repeats 5."]
     noise = f"Noise: {figure(ahead.noise)} in one run. Gains from about {figure(ahead.smallest_gain)} can be shown."
+    if not ahead.noise:
+        noise = "No noise was seen, so a gain of any size can be shown."
+    if ahead.smallest_share == SMALLEST_SHARE:
+        noise += f" The fixtures are sampled, so a change has to help about {SMALLEST_SHARE:.0%} of them."
     cost = f", {dollars(ahead.usd)}" if ahead.usd else ""
     lines = [
-        noise if ahead.noise else "No noise was seen, so any gain can be shown.",
+        noise,
         f"{count(report.candidates, 'candidate')}: about {count(round(ahead.trials), 'trial')}{cost} and "
         f"{duration(ahead.minutes * 60)} on {count(report.slots, 'slot')}, apart from proposals.",
     ]

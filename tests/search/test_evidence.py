@@ -5,7 +5,6 @@ from random import Random
 import pytest
 
 from farm.evidence import Evidence, Gain
-from farm.forecast import forecast
 from farm.words import Origin, Outcome, Status
 from scheduler.memory import FALSE_KEEP_RATE, Memory
 from scheduler.odds import Odds, log_odds_of_ranks
@@ -85,15 +84,3 @@ def test_signals_skip_candidates_at_work(letters, names):
 def test_the_same_area_is_a_signal_only_where_there_is_another():
     assert [s.name for s in convergence_signals(history("kddd"), lambda n: [f"{n > 1}.py"])] == ["same area"]
     assert convergence_signals(history("kddd"), lambda n: ["only.py"]) == []
-
-
-def test_a_forecast_pools_the_noise_within_fixtures():
-    expected = forecast([[1, 3], [11, 13], [99]], 3, seconds=60, cost_usd=0.5, candidates=10, slots=4)
-    assert expected.noise == pytest.approx(2**0.5)
-    assert (expected.smallest_gain, expected.trials, expected.usd, expected.minutes) == (
-        pytest.approx(1),
-        166,
-        83,
-        41.5,
-    )
-    assert forecast([[1], [2]], 2, 1, 0, 10, 1).noise is None
