@@ -51,6 +51,11 @@ class Noise:
         return len(self._levels) <= 2
 
     @property
+    def tosses(self) -> bool:
+        """Whether runs pass or fail by chance, so that one run says very little."""
+        return self.two_valued and self.disagreements > 0
+
+    @property
     def top(self) -> float:
         """The value of a pass, where there are two."""
         return max(self._levels, default=0)
@@ -58,7 +63,7 @@ class Noise:
     @property
     def selective(self) -> bool:
         """Whether fixtures picked for their failures were picked for their bad luck."""
-        return self.flickers or (self.two_valued and self.disagreements > 0)
+        return self.flickers or self.tosses
 
     def note(self, fixture: int, run: Run, value: float | None) -> None:
         self.runs += 1

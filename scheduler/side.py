@@ -9,12 +9,14 @@ from scheduler.ledger import PANEL, Ledger
 
 FEWEST_RUNS, MOST_RUNS = 36, 400
 RUNS_FOR_ONE_SIGMA = 20  # to show a gain the size of the noise; half of that gain takes four times as many
+TOSSES = 3  # times as many runs, where each only passes or fails by chance
 
 
 def cap_for(contest: Contest, gain: float = 0) -> int:
     """The runs after which an open question is given up. A small expected `gain` is allowed more."""
-    needed = RUNS_FOR_ONE_SIGMA * (contest.ledger.noise.sigma / gain) ** 2 if gain > 0 else 0
-    return max(FEWEST_RUNS, int(min(max(2 * contest.size, needed), MOST_RUNS)))
+    noise = contest.ledger.noise
+    needed = min(RUNS_FOR_ONE_SIGMA * (noise.sigma / gain) ** 2, MOST_RUNS) if gain > 0 else 0
+    return max(FEWEST_RUNS, min(2 * contest.size, MOST_RUNS), int(needed * (TOSSES if noise.tosses else 1)))
 
 
 def strata(ledger: Ledger, split: Split, targets: list[int]) -> list[list[int]]:
