@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 USUAL = {
-    "search.race": ["--seeds", "11"],
+    "search.race": [],
     "search.promise": ["--seeds", "20", "--candidates", "30"],  # in full it takes hours
     "search.wall_clock": ["--seeds", "3"],
     "trial_cost": [],
