@@ -10,6 +10,7 @@ from benchmarks.search.virtual import Limits, Outcome, VirtualFarm
 from benchmarks.search.worlds import CLIMATES, Climate, World
 
 GOAL, MOST_RUNS = 0.7, 4000
+LITTLE_LUCK = 0.1  # false keeps in a job
 FIRST_SEED = 1000  # the search was tuned on seeds below this
 
 
@@ -46,7 +47,7 @@ def farm(climate: Climate, seeds: range, slots: int) -> Summary:
 
 
 def peers(climate: Climate, seeds: range, slots: int) -> list[Summary]:
-    """Of each peer, the fastest setting and the one with the fewest false keeps; the highest gain if none arrives."""
+    """Each peer's fastest setting, its fastest with little luck and its most frugal; or else its highest gain."""
     limits, shown = Limits(slots, climate.candidates, GOAL, MOST_RUNS), []
     for peer, settings in PEERS.items():
         found = []
@@ -58,7 +59,8 @@ def peers(climate: Climate, seeds: range, slots: int) -> list[Summary]:
         arrived = [summary for summary in found if isfinite(summary.time)]
         picks = [min(found, key=lambda summary: (summary.time, -summary.gain))]
         if arrived:
-            picks += [min(arrived, key=lambda s: s.false_keeps), min(arrived, key=lambda s: s.runs)]
+            picks += [min(arrived, key=lambda s: (max(s.false_keeps, LITTLE_LUCK), s.time))]
+            picks += [min(arrived, key=lambda s: s.runs)]
         shown += dict.fromkeys(picks)
     return shown
 
