@@ -42,9 +42,10 @@ class Side:
     @property
     def looks(self) -> float:
         """The chances that luck has had to pass, as a multiple of one look's. They grow with each doubling of runs."""
+        first = 2 if self.contest.sampled else 1  # its weakness was also picked for being common in the sample
         if self.contest.ledger.noise.exact and not self.contest.has_lost:
-            return 1  # luck has one chance to miss every loss
-        return 1 + log2(max(1, self.done / max(self.least, 4))) / 2
+            return first  # luck has one chance to miss every loss
+        return first * (1 + log2(max(1, self.done / max(self.least, 4))) / 2)
 
     @property
     def has_no_news(self) -> bool:
