@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from math import sqrt
 from statistics import variance
 
+from farm.evidence import PANEL
+
 TRIALS_PER_CANDIDATE = 16  # screens, proofs, checks and landings together, on the benchmark's worlds
 TRIALS_PER_EXACT_CANDIDATE = 8
 # From these sizes up the search keeps a gain more often than not, as tests/search/test_forecast.py checks.
 SMALLEST_EFFECT = 1.1  # in standard deviations of one run
 SMALLEST_SHARE = 0.03  # of the fixtures, where only a sample is run
-ALL_ARE_RUN_UP_TO = 50  # fixtures
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,6 @@ def forecast(
         noise = sqrt(squares / sum(len(scores) - 1 for scores in repeated))
         smallest = SMALLEST_EFFECT * noise
     each = TRIALS_PER_EXACT_CANDIDATE if noise == 0 else TRIALS_PER_CANDIDATE
-    trials = round(2 * min(fixtures, ALL_ARE_RUN_UP_TO) + candidates * each * max(1.0, min(fixtures, 200) / 40))
-    share = SMALLEST_SHARE if fixtures > ALL_ARE_RUN_UP_TO else 1 / fixtures
+    trials = round(2 * min(fixtures, PANEL) + candidates * each * max(1.0, min(fixtures, 200) / 40))
+    share = SMALLEST_SHARE if fixtures > PANEL else 1 / fixtures
     return Forecast(noise, smallest, share, trials, trials * cost_usd, trials * seconds / max(1, slots) / 60)

@@ -2,11 +2,12 @@
 
 from math import log, sqrt
 
+from farm.evidence import PANEL
 from farm.spec.search import AcceptSpec
 from farm.words import Split
 from scheduler.accept import HOPE, Answer, Bar, accept
 from scheduler.contest import Contest
-from scheduler.ledger import PANEL, Ledger
+from scheduler.ledger import Ledger
 from scheduler.memory import Memory, standard_errors
 from scheduler.side import MOST_RUNS, Side, cap_for, strata
 from scheduler.sightings import Sightings
@@ -137,9 +138,10 @@ class Check:
     def _bar(self) -> Bar:
         ledger, memory, inside, outside = self._ledger, self._memory, self.inside, self.outside
         parent = inside.contest.reference
-        net_level = memory.level(memory.side_effects, NET_GAIN_LEVEL / inside.looks)
+        strictest = NET_GAIN_LEVEL / inside.looks
+        net_level = memory.level(memory.side_effects, strictest)
         # What keeps have earned is not for a change that looks like one of the bad.
-        ceiling = NET_GAIN_LEVEL / inside.looks if inside.estimate.value < HOPE * self.promised else LAXEST_NET_GAIN
+        ceiling = strictest if inside.estimate.value < HOPE * self.promised else LAXEST_NET_GAIN
         first = LAXEST_HELD_OUT if self.parity else HELD_OUT_LEVEL
         held_out_level = min(LAXEST_HELD_OUT, memory.level(memory.overfits, first))
         every_loss_shows = ledger.noise.exact and not (outside and outside.contest.sampled)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import comb, sqrt
 from statistics import median
 
-from farm.evidence import Gain
+from farm.evidence import PANEL, Gain
 from farm.words import Outcome, Split
-from scheduler.ledger import PANEL, Ledger
+from scheduler.ledger import Ledger
 from scheduler.state import Run
 
 TOO_MANY_FAILURES = 0.001  # the chance of so many failures from a commit no worse than its parent

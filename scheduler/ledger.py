@@ -6,12 +6,11 @@ from math import exp, log
 from random import Random
 from statistics import median
 
-from farm.evidence import Score, Standing
+from farm.evidence import PANEL, Score, Standing
 from farm.words import Split
 from scheduler.noise import Noise
 from scheduler.state import Case, Run
 
-PANEL = 50  # of each split, the fixtures on which every best is scored
 REMEMBERED_RUNS = 4
 OFTEN = 0.12
 

@@ -2,10 +2,11 @@
 
 from math import log2
 
+from farm.evidence import PANEL
 from farm.words import Split
 from scheduler.accept import Answer
 from scheduler.contest import Contest, Estimate
-from scheduler.ledger import PANEL, Ledger
+from scheduler.ledger import Ledger
 
 FEWEST_RUNS, MOST_RUNS = 36, 400
 RUNS_FOR_ONE_SIGMA = 20  # to show a gain the size of the noise; half of that gain takes four times as many
