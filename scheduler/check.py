@@ -17,8 +17,9 @@ NOISE_MARGIN = 0.6  # of one run's standard deviation ...
 GAIN_MARGIN = 0.4  # ... but at most this share of the held-in gain
 SAMPLE_MARGIN = 0.3  # of the held-in gain, where held-out is too large to run whole
 # The chance of passing by luck that a job's first change is allowed, and the most that keeps can raise it to.
-NET_GAIN_LEVEL, LAXEST_NET_GAIN = 0.01, 0.4
 HELD_OUT_LEVEL, LAXEST_HELD_OUT = 0.025, 0.07
+NET_GAIN_LEVEL = 0.01
+TOSSED_LEVEL_AFTER_A_KEEP = 0.03  # in its place where runs pass or fail by chance, as checks are dearest there
 CARRIED_OVER_LEVEL = 0.1  # on held-out, where the cause is gone there too
 PATIENCE = 2.2  # log odds against the promised gain at which to give up; more after a long proof
 
@@ -137,27 +138,35 @@ class Check:
 
     def _bar(self) -> Bar:
         ledger, memory, inside, outside = self._ledger, self._memory, self.inside, self.outside
-        parent = inside.contest.reference
-        strictest = NET_GAIN_LEVEL / inside.looks
-        net_level = memory.level(memory.side_effects, strictest)
-        # What keeps have earned is not for a change that looks like one of the bad.
-        ceiling = strictest if inside.estimate.value < HOPE * self.promised else LAXEST_NET_GAIN
-        first = LAXEST_HELD_OUT if self.parity else HELD_OUT_LEVEL
-        held_out_level = min(LAXEST_HELD_OUT, memory.level(memory.overfits, first))
+        parent, tosses = inside.contest.reference, ledger.noise.tosses
         every_loss_shows = ledger.noise.exact and not (outside and outside.contest.sampled)
+        must_generalise = self._candidate.quotes_fixture or (self.looks_hidden and not every_loss_shows)
+        first = LAXEST_HELD_OUT if self.parity else HELD_OUT_LEVEL
+        level = min(LAXEST_HELD_OUT, memory.level(memory.overfits, first))
+        if outside and must_generalise and tosses:
+            held_out_doubt = outside.doubt(level)
+        else:
+            held_out_doubt = standard_errors(CARRIED_OVER_LEVEL if self._carries_over else level)
         return Bar(
             min_delta=ledger.gain_in_value(self._rules.min_delta, parent),
             tolerance=-ledger.gain_in_value(-self._rules.tolerance, parent, Split.HELD_OUT),
             margin=self.margin,
-            doubt=standard_errors(min(net_level, ceiling)),
-            held_out_doubt=standard_errors(CARRIED_OVER_LEVEL if self._carries_over else held_out_level),
+            doubt=inside.doubt(self._net_gain_level()),
+            held_out_doubt=held_out_doubt,
             promised=self.promised,
             patience=PATIENCE + log(max(1, (inside.contest.done - inside.done) / 8)),
             parity=self.parity,
-            alike=self._carries_over and not self._rules.tolerance,
-            must_generalise=self._candidate.quotes_fixture or (self.looks_hidden and not every_loss_shows),
+            alike=self._carries_over and not self._rules.tolerance and not tosses,  # a few tosses mostly add luck
+            must_generalise=must_generalise,
             rounding=self._rounding,
         )
+
+    def _net_gain_level(self) -> float:
+        memory = self._memory
+        first = TOSSED_LEVEL_AFTER_A_KEEP if memory.credits and self._ledger.noise.tosses else NET_GAIN_LEVEL
+        level = memory.level(memory.side_effects, first)
+        # What keeps have earned is not for a change that looks like one of the bad.
+        return min(level, NET_GAIN_LEVEL) if self.inside.estimate.value < HOPE * self.promised else level
 
     def _margin(self) -> float:
         sigma, gain = self._ledger.noise.sigma, self.inside.estimate

@@ -11,6 +11,7 @@ from scheduler.state import Run
 
 TOO_MANY_FAILURES = 0.001  # the chance of so many failures from a commit no worse than its parent
 RERUNS_OF_A_FAILURE = 5
+DILUTING_RUNS = 6  # after which the failure that a fixture was picked for weighs little
 UNEVENNESS = 0.35  # how much a change's effect is first taken to vary between fixtures, as a share of its size
 
 
@@ -79,7 +80,12 @@ class Contest:
         return [self._wholes[0] * len(rest) / min(len(rest), max(self._searched, reached, 1)), self._wholes[1]]
 
     def reuses(self, fixture: int) -> bool:
-        return self.ledger.steady and not (fixture in self._selected and self.ledger.noise.selective)
+        """Whether the reference's stored runs are a fair measure here."""
+        noise = self.ledger.noise
+        if fixture in self._selected and noise.selective:
+            cell = self._cells.get(fixture)
+            return self.ledger.steady and noise.tosses and cell is not None and cell.scored >= DILUTING_RUNS
+        return self.ledger.steady
 
     def row(self, fixture: int) -> Row:
         return self.rows.get(fixture) or self.rows.setdefault(fixture, Row())
@@ -104,8 +110,8 @@ class Contest:
         for stratum, weight in zip(self.strata, self._weights, strict=True):
             counts = [row.asked if (row := self.rows.get(f)) else 0 for f in stratum[: max(PANEL, self.asked + 1)]]
             fewest, runs = min(counts), sum(counts)
-            if not fewest:
-                runs = sum(min(count, 2) for count in counts)  # many runs on one fixture say little of the others
+            if not fewest or self.ledger.noise.tosses:
+                runs = sum(min(count, fewest + 2) for count in counts)  # many on one fixture say little of the others
             worth = weight * weight / ((runs + 0.02) * (runs + 1))
             if fewest:
                 worth *= 0.0 if self.ledger.noise.exact else 0.7

@@ -24,6 +24,7 @@ class Memory:
     suspects: list[list[int]] = field(default_factory=list)  # halves of a stack that fell short
     near_misses: list[int] = field(default_factory=list)  # not yet tried together
     broad: list[str] = field(default_factory=list)  # causes that outlived a keep, and so have room for more
+    mended: list[str] = field(default_factory=list)  # causes that the last landing cleared
     redo: list[int] = field(default_factory=list)  # proven changes that no longer apply
 
     stakes_lost: float = 0

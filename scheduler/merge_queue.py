@@ -123,6 +123,7 @@ class MergeQueue:
         memory.best_number = numbers[-1]
         if not landing.members[0].candidate.evidence.simplification:
             memory.anchor = landing.tip
+        memory.mended = [one.candidate.weakness or "" for one in landing.members if one.screen.sightings.cleared]
         roster.planner.mine_again()
         for member, commit in zip(landing.members, commits, strict=True):
             candidate = member.candidate

@@ -21,7 +21,7 @@ def recent_runs(ledger: Ledger, fixture: int) -> list[Run]:
     return runs[:REMEMBERED_RUNS]
 
 
-def causes_shown(ledger: Ledger, fixture: int) -> dict[str, float]:
+def causes_shown(ledger: Ledger, fixture: int, mended: list[str]) -> dict[str, float]:
     """Each cause, with the share of recent runs that show it. An occasional crash is left out."""
     runs = recent_runs(ledger, fixture)
     failed = sum(run.score is None for run in runs)
@@ -30,13 +30,15 @@ def causes_shown(ledger: Ledger, fixture: int) -> dict[str, float]:
     shown: dict[str, float] = {}
     for run in runs:
         for cause in dict.fromkeys(run.causes):
-            shown[cause] = shown.get(cause, 0) + 1 / len(runs)
+            if run.commit == ledger.best or cause not in mended:
+                shown[cause] = shown.get(cause, 0) + 1 / len(runs)
     return shown
 
 
-def mine(ledger: Ledger) -> list[Weakness]:
+def mine(ledger: Ledger, mended: list[str]) -> list[Weakness]:
+    """Of the causes that the last landing `mended`, only the best's own runs can tell."""
     cells = {f: cell for f, cell in ledger.of(ledger.best).items() if f in ledger.held_in}
-    shown = {fixture: causes_shown(ledger, fixture) for fixture in cells}
+    shown = {fixture: causes_shown(ledger, fixture, mended) for fixture in cells}
     values = {fixture: cell.total / cell.scored for fixture, cell in cells.items() if cell.scored}
     counts = {fixture: sum(shown[fixture].values()) for fixture in values}
     mean_count, mean_value = fmean(counts.values() or [0]), fmean(values.values() or [0])

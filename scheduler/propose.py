@@ -28,7 +28,7 @@ class Planner:
     @property
     def weaknesses(self) -> dict[str, Weakness]:
         if self._weaknesses is None:
-            self._weaknesses = {weakness.cause: weakness for weakness in mine(self._ledger)}
+            self._weaknesses = {weakness.cause: weakness for weakness in mine(self._ledger, self._memory.mended)}
         return self._weaknesses
 
     def mine_again(self) -> None:

@@ -1,16 +1,19 @@
 """The check on one split: which of its fixtures to run next, and for how long."""
 
-from math import log2
+from math import log, log2, sqrt
 
 from farm.evidence import PANEL
 from farm.words import Split
 from scheduler.accept import Answer
 from scheduler.contest import Contest, Estimate
 from scheduler.ledger import Ledger
+from scheduler.memory import standard_errors
 
 FEWEST_RUNS, MOST_RUNS = 36, 400
 RUNS_FOR_ONE_SIGMA = 20  # to show a gain the size of the noise; half of that gain takes four times as many
 TOSSES = 3  # times as many runs, where each only passes or fails by chance
+USUAL_TOSSED_GAIN = 0.25  # over a whole split, in standard deviations of one such run
+LAXEST = 0.4  # the most that keeps can raise a level to
 
 
 def cap_for(contest: Contest, gain: float = 0) -> int:
@@ -18,6 +21,15 @@ def cap_for(contest: Contest, gain: float = 0) -> int:
     noise = contest.ledger.noise
     needed = min(RUNS_FOR_ONE_SIGMA * (noise.sigma / gain) ** 2, MOST_RUNS) if gain > 0 else 0
     return max(FEWEST_RUNS, min(2 * contest.size, MOST_RUNS), int(needed * (TOSSES if noise.tosses else 1)))
+
+
+def boundary(level: float, error: float) -> float:
+    """In standard errors, the line that a mean of pure noise ever crosses with a chance of about `level`.
+
+    It is Robbins' mixture over gains whose usual size is the unit of `error`, so it asks far more of a few runs.
+    """
+    variance = max(error * error, 1e-12)
+    return sqrt((1 + variance) * (log(1 + 1 / variance) - 2 * log(2 * level)))
 
 
 def strata(ledger: Ledger, split: Split, targets: list[int]) -> list[list[int]]:
@@ -40,13 +52,16 @@ class Side:
         self.answer = Answer.OPEN
         self.estimate = Estimate(0, 0, 0)
 
-    @property
-    def looks(self) -> float:
-        """The chances that luck has had to pass, as a multiple of one look's. They grow with each doubling of runs."""
-        first = 2 if self.contest.sampled else 1  # its weakness was also picked for being common in the sample
-        if self.contest.ledger.noise.exact and not self.contest.has_lost:
-            return first  # luck has one chance to miss every loss
-        return first * (1 + log2(max(1, self.done / max(self.least, 4))) / 2)
+    def doubt(self, level: float) -> float:
+        """The standard errors by which a gain must show, for luck to pass at any look with a chance of `level`."""
+        contest, noise = self.contest, self.contest.ledger.noise
+        level /= 2 if contest.sampled else 1  # its weakness was also picked for being common in the sample
+        if noise.tosses:
+            return boundary(min(level, LAXEST), self.estimate.error / (USUAL_TOSSED_GAIN * noise.sigma))
+        # Luck has one chance to miss every loss of a deterministic score; otherwise more, as the runs double.
+        once = noise.exact and not contest.has_lost
+        looks = 1 if once else 1 + log2(max(1, self.done / max(self.least, 4))) / 2
+        return standard_errors(min(level / looks, LAXEST))
 
     @property
     def has_no_news(self) -> bool:

@@ -7,7 +7,7 @@ and loses as much on the other fixtures of each split.
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import exp
+from math import exp, prod
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -166,12 +166,21 @@ class World:
             if kind == "harm" or (kind == "overfit" and not held_in):
                 damage += self.climate.harm
             if kind == "trade":
-                split = self.held_in if held_in else self.held_out
-                share = sum(flaw in self.flaws_of[fixture] for fixture in split) / len(split)
-                trades.append((flaw, self.cost[flaw] * share / max(1 - share, 1e-9)))
+                trades.append((flaw, self._price(flaw, self.held_in if held_in else self.held_out, mended)))
         if self.climate.clashes:
             damage += 2 * sum(flaw % 2 and flaw - 1 in mended for flaw in mended)
         return mended, damage, trades, min(self._shown - mended, default=None)
+
+    def _price(self, flaw: int, split: list[int], mended: set[int]) -> float:
+        """The loss on each fixture without the flaw that cancels the gain on those with it."""
+
+        def room(fixture: int) -> float:
+            """A run that another flaw fails shows neither."""
+            left = (1 - self.cost[k] for k in self.flaws_of[fixture] if k not in mended)
+            return prod(left) if self.climate.scale == "pass-fail" else 1
+
+        share = sum(room(fixture) for fixture in split if flaw in self.flaws_of[fixture]) / sum(map(room, split))
+        return self.cost[flaw] * share / max(1 - share, 1e-9)
 
 
 def heading(flaw: int) -> str:
