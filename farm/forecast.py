@@ -8,6 +8,7 @@ from farm.evidence import PANEL
 
 TRIALS_PER_CANDIDATE = 16  # screens, proofs, checks and landings together, on the benchmark's worlds
 TRIALS_PER_EXACT_CANDIDATE = 8
+TRIALS_PER_TOSSED_CANDIDATE = 150  # where runs pass or fail by chance; 50 to 300, by the size of the gains
 # From these sizes up the search keeps a gain more often than not, as tests/search/test_forecast.py checks.
 SMALLEST_EFFECT = 1.1  # in standard deviations of one run
 SMALLEST_SHARE = 0.03  # of the fixtures, where only a sample is run
@@ -33,7 +34,11 @@ def forecast(
         squares = sum(variance(scores) * (len(scores) - 1) for scores in repeated)
         noise = sqrt(squares / sum(len(scores) - 1 for scores in repeated))
         smallest = SMALLEST_EFFECT * noise
-    each = TRIALS_PER_EXACT_CANDIDATE if noise == 0 else TRIALS_PER_CANDIDATE
-    trials = round(2 * min(fixtures, PANEL) + candidates * each * max(1.0, min(fixtures, 200) / 40))
+    each: float = TRIALS_PER_EXACT_CANDIDATE if noise == 0 else TRIALS_PER_CANDIDATE
+    each *= max(1.0, min(fixtures, 200) / 40)
+    seen = [score for scores in scores_by_fixture for score in scores]
+    if noise and len(set(seen)) == 2 < len(seen):
+        each = TRIALS_PER_TOSSED_CANDIDATE
+    trials = round(2 * min(fixtures, PANEL) + candidates * each)
     share = SMALLEST_SHARE if fixtures > PANEL else 1 / fixtures
     return Forecast(noise, smallest, share, trials, trials * cost_usd, trials * seconds / max(1, slots) / 60)

@@ -11,6 +11,7 @@ from scheduler.state import Aim, Block, Ending
 from scheduler.stop import (
     RUNS_PER_EXACT_PROOF,
     RUNS_PER_PROOF,
+    RUNS_PER_TOSSED_PROOF,
     Purse,
     Streaks,
     out_of_ideas,
@@ -187,7 +188,7 @@ class Dispatcher:
         if not self.purse.cost(1, 1):
             return None
         ledger, undecided = self._ledger, self._roster.undecided.values()
-        proof = RUNS_PER_EXACT_PROOF if ledger.noise.exact else RUNS_PER_PROOF
+        proof = RUNS_PER_EXACT_PROOF if ledger.noise.exact else self._runs_per_noisy_proof
         asked = sum(candidate.status is Status.PROPOSING for candidate in undecided)
         proving = sum(candidate.status in (Status.PROVING, Status.CHECKING) for candidate in undecided)
         runs = (1 + proving) * proof + (len(undecided) - proving) * RUNS_PER_SCREEN + runs_to_land(ledger)
@@ -196,4 +197,9 @@ class Dispatcher:
 
     def _tight(self) -> bool:
         """Runs that may prove needless are for jobs with money to spare."""
-        return self.purse.cost(0, 20 * RUNS_PER_PROOF) > self.purse.left
+        return self.purse.cost(0, 20 * self._runs_per_noisy_proof) > self.purse.left
+
+    @property
+    def _runs_per_noisy_proof(self) -> int:
+        """Any score has only two values at its first repeat."""
+        return RUNS_PER_TOSSED_PROOF if self._survey.knows_noise and self._ledger.noise.tosses else RUNS_PER_PROOF

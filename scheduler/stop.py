@@ -7,6 +7,7 @@ from scheduler.state import Candidate, Ending
 REFUSALS_IN_A_ROW = 10
 RUNS_PER_PROOF = 24  # a screen, a proof and a check under noise
 RUNS_PER_EXACT_PROOF = 8
+RUNS_PER_TOSSED_PROOF = 200  # where runs pass or fail by chance
 
 
 class Streaks:

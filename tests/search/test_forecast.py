@@ -1,7 +1,10 @@
 from random import Random
+from statistics import fmean
 
 import pytest
 
+from benchmarks.search.virtual import Limits, VirtualFarm
+from benchmarks.search.worlds import CLIMATES, World
 from farm.forecast import forecast
 from tests.search.scripted import Scripted
 
@@ -42,3 +45,13 @@ def test_a_change_that_helps_the_smallest_share_of_a_table_is_kept_more_often_th
         return bool(Scripted(["good"], score, splits=(500, 500, 0), seed=seed).run().kept)
 
     assert sum(map(kept, range(20))) > 10
+
+
+@pytest.mark.parametrize(("name", "repeats"), [("default", [[7.2, 6.9, 7.4, 7.0]]), ("pass/fail", [[0, 1, 1, 0]])])
+def test_the_trials_of_a_job_are_forecast_within_a_factor_of_two(name, repeats):
+    climate = CLIMATES[name]
+    farms = [VirtualFarm(World(climate, seed), Limits(8, 30)) for seed in range(3)]
+    for farm in farms:
+        farm.play()
+    expected = forecast(repeats, climate.held_in, 1, 0, 30, 8).trials
+    assert expected / 2 < fmean(farm.runs for farm in farms) < expected * 2

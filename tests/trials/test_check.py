@@ -34,3 +34,13 @@ def test_repeats_are_real_runs_and_give_a_forecast(farm, make_repo, tmp_path):
     assert len(set((tmp_path / "seeds").read_text().split())) == 5
     assert "score = 3, the mean of 5" in done.stdout and "Noise: 1.581" in done.stdout
     assert "more than the cap of $25" in done.stdout
+
+
+def test_the_forecast_for_a_large_table_that_passes_by_chance(farm, make_repo, tmp_path):
+    run = f"echo >> '{tmp_path}/runs'; echo $(( $(wc -l < '{tmp_path}/runs') % 2 ))"
+    rows = "Question,Answer\n" + "".join(f"q{number},a{number}\n" for number in range(200))
+    job = job_file(edit="a.txt", run=run, more='[fixtures]\nall = "rows.csv"\nexpected = "Answer"')
+    repo = make_repo({"a.txt": "a", "rows.csv": rows, "job.toml": job})
+    done = farm("check", repo / "job.toml", "--sandbox", "none", "--repeats", 4)
+    assert "The fixtures are sampled, so a change has to help about 3% of them." in done.stdout
+    assert "30 candidates: about 4,600 trials" in done.stdout
