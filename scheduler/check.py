@@ -18,6 +18,7 @@ GAIN_MARGIN = 0.4  # ... but at most this share of the held-in gain
 SAMPLE_MARGIN = 0.3  # of the held-in gain, where held-out is too large to run whole
 # The chance of passing by luck that a job's first change is allowed, and the most that keeps can raise it to.
 HELD_OUT_LEVEL, LAXEST_HELD_OUT = 0.025, 0.07
+UNGUARDED_HELD_OUT = 0.005  # until the first keep, where the evaluator names no cause
 NET_GAIN_LEVEL = 0.01
 TOSSED_LEVEL_AFTER_A_KEEP = 0.03  # in its place where runs pass or fail by chance, as checks are dearest there
 CARRIED_OVER_LEVEL = 0.1  # on held-out, where the cause is gone there too
@@ -38,7 +39,9 @@ class Check:
         self.margin = self.promised = 0.0
         by_chance = 0.02 / (memory.wariness(memory.overfits) ** 2 if ledger.noise.flickers else 1)
         self._seen_in, self._seen_out = seen, Sightings(ledger, held_in.commit, candidate.weakness, by_chance)
-        self.inside = Side(held_in, 8 if held_in.sampled else min(2, held_in.size - 1))
+        # With no cause to tell them apart, a few other fixtures may all be like those that the change aimed at.
+        others = min(2, held_in.size - 1) if ledger.noise.names_causes else held_in.size - 1
+        self.inside = Side(held_in, 8 if held_in.sampled else others)
         self.outside: Side | None = None
         self._showing: list[int] = []
         if ledger.fixtures[Split.HELD_OUT]:
@@ -126,6 +129,12 @@ class Check:
     def _carries_over(self) -> bool:
         return self._seen_in.cleared and self._seen_out.cleared
 
+    @property
+    def _unguarded(self) -> bool:
+        """No keep has shown that changes generalise, and no cause can show that this one does not."""
+        memory = self._memory
+        return memory.anchor == memory.lineage[0] and not (self._ledger.noise.names_causes or self.parity)
+
     def _promise(self) -> float:
         """What the targets add to the mean. A few lucky or missing runs there say less than the job's usual effect."""
         contest, ledger = self.inside.contest, self._ledger
@@ -141,7 +150,7 @@ class Check:
         parent, tosses = inside.contest.reference, ledger.noise.tosses
         every_loss_shows = ledger.noise.exact and not (outside and outside.contest.sampled)
         must_generalise = self._candidate.quotes_fixture or (self.looks_hidden and not every_loss_shows)
-        first = LAXEST_HELD_OUT if self.parity else HELD_OUT_LEVEL
+        first = LAXEST_HELD_OUT if self.parity else UNGUARDED_HELD_OUT if self._unguarded else HELD_OUT_LEVEL
         level = min(LAXEST_HELD_OUT, memory.level(memory.overfits, first))
         if outside and must_generalise and tosses:
             held_out_doubt = outside.doubt(level)
@@ -177,4 +186,5 @@ class Check:
         if self._carries_over:
             return sigma  # its cause is gone on held-out too, so the scores need only show no clear harm
         # A lucky held-in gain must not buy room on held-out.
-        return min(NOISE_MARGIN * sigma, GAIN_MARGIN * max(0.7 * self.promised, gain.value - gain.error))
+        surely = gain.value - (3 if self._unguarded else 1) * gain.error
+        return min(NOISE_MARGIN * sigma, GAIN_MARGIN * max(0.7 * self.promised, surely))

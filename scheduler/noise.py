@@ -28,6 +28,7 @@ class Noise:
         self.exact = False
         self.drifting = False
         self.flaky = False  # one commit both failed and ran on one fixture
+        self.names_causes = False  # in runs with a score
         self.fine_agreements = 0
         self.disagreements = 0
         self._agreement = 0
@@ -70,6 +71,7 @@ class Noise:
         cells = self._last.setdefault(run.commit, {})
         last = cells.get(fixture)
         cells[fixture] = value, self.runs, run.causes
+        self.names_causes |= value is not None and bool(run.causes)
         if value is not None and len(self._levels) < 8:
             self._levels.add(value)
             self._estimate()

@@ -63,3 +63,25 @@ def test_in_a_large_table_the_gain_is_measured_rightly_on_a_sample():
 def test_a_job_whose_every_gain_is_a_trade_off_seldom_keeps_one(name):
     barren = MIXED_CLIMATES[name].barren()
     assert sum(VirtualFarm(World(barren, seed), Limits(16, 12, goal=-99)).play().keeps > 0 for seed in range(40)) <= 3
+
+
+def unnamed(names, fixture, dice):
+    """Every other fixture gains 1 and the rest lose 1, and no cause tells them apart."""
+    return 0.1234 + bool(names) * (1 if fixture % 2 else -1) + dice.gauss(0, 0.1)
+
+
+def test_with_no_causes_a_few_fixtures_that_all_gain_do_not_stand_for_the_rest():
+    for seed in range(30):
+        farm, statuses = Scripted(["edit"], unnamed, splits=(12, 12, 0), seed=seed), set()
+        while farm.step():
+            statuses.update(farm.statuses())
+        assert not statuses & {Status.READY, Status.LANDING, Status.KEEP}
+
+
+def test_with_no_causes_a_noisy_job_does_not_keep_what_only_helps_held_in():
+    def overfit(names, fixture, dice):
+        return bool(names) * (1.5 * (fixture % 2) if fixture < 12 else -0.25) + dice.gauss(0, 1)
+
+    farms = [Scripted(["edit"], overfit, splits=(12, 12, 0), seed=seed).run() for seed in range(300)]
+    assert sum("generalise" in farm.search.candidates[1].reason for farm in farms) > 60
+    assert sum(bool(farm.kept) for farm in farms) <= 2
