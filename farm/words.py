@@ -5,6 +5,10 @@ from typing import Literal
 
 SandboxChoice = Literal["auto", "docker", "bwrap", "none"]
 
+WALL_SECONDS, CPU_SECONDS, MEMORY_MB = "wall_seconds", "cpu_seconds", "memory_mb"
+MEASURED = (WALL_SECONDS, CPU_SECONDS, MEMORY_MB)  # the metrics that every sandbox takes of `run`
+MODEL_USAGE = ("cost_usd", "input_tokens", "output_tokens")  # of the calls that `run` or a runner makes
+
 
 class Split(StrEnum):
     HELD_IN = "held_in"

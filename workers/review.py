@@ -6,10 +6,8 @@ from pathlib import PurePosixPath
 from pydantic import BaseModel, Field, ValidationError
 
 from farm.git.command import git
-from farm.job.fixtures import input_text
-from farm.job.fixtures.place import members_of
-from farm.job.protection import named_paths
-from farm.job.spec import MEASURED
+from farm.job.fixtures.content import input_text, members_of
+from farm.job.shell import named_paths
 from farm.messages import Review, ReviewOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
@@ -18,6 +16,7 @@ from farm.model.roles import review_model
 from farm.model.service import Rejected
 from farm.results.text import one_line, printable
 from farm.store.tables import Fixture
+from farm.words import MEASURED
 from workers.context import Context, Memos, base_commit
 from workers.prompts import render
 from workers.proposers.editor import Editor, ToolError

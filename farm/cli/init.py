@@ -10,12 +10,12 @@ from typer import Argument, Exit, Option
 from farm.cli.worker_flags import Sandbox
 from farm.errors import FarmError
 from farm.init.answers import Answers, parse_seconds
-from farm.init.plan import ask_limits, write_job
-from farm.init.plugin.layout import find_plugins
-from farm.init.score import ask_metric, guard_tests, try_out
-from farm.init.state import Dialogue, Interview
-from farm.init.subject import ask_subject
+from farm.init.ask_limits import ask_limits, write_job
+from farm.init.ask_metric import ask_metric, guard_tests, try_out
+from farm.init.ask_scope import ask_subject
+from farm.init.interview import Dialogue, Interview
 from farm.init.suggest import Checkout
+from farm.job.plugin import find_plugins
 from farm.job.spec import StopSpec
 
 WHAT, SCORE, LIMITS, PLUGIN = "What is run", "The score", "Limits", "Plugins"

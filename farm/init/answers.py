@@ -8,7 +8,6 @@ import tomlkit
 
 from farm.job.spec import DEFAULT_MODEL, StopSpec
 
-WALL_SECONDS = "wall_seconds"
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 DURATION = re.compile(r"(\d*\.?\d+) *(?:([smh])(?:ec|econd|in|inute|r|our)?s?)?(?: max)?\.?", re.IGNORECASE)
 

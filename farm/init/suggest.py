@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from farm.errors import FarmError
 from farm.git.command import git, records, repo_root
-from farm.init.answers import WALL_SECONDS, Answers
+from farm.init.answers import Answers
 from farm.job.protection import TESTS
 from farm.job.scope import matches
+from farm.words import WALL_SECONDS
 
 # The repo in which `farm init` was run.
 

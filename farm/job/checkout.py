@@ -1,7 +1,7 @@
 """The user's repo: where it is read from, its base commit, and work that the base does not hold."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from farm.errors import FarmError
@@ -10,6 +10,7 @@ from farm.job.file import parse_toml
 from farm.job.protection import evaluator_paths
 from farm.job.scope import is_protected, matches
 from farm.job.spec import JobSpec
+from farm.results.text import first_few
 
 CLONE_SECONDS = 1800
 INSTALLED = ["node_modules/", "bin/", ".venv/", "venv/"]  # ignored programs that the machine provides
@@ -67,12 +68,14 @@ def check_uncommitted(
     needed = {path for path in states if matches(spec.edit, path) or f"{path}/".startswith(inside)}
     if needed and strict:
         raise FarmError(
-            f"Uncommitted work: {listed(f'{path} ({states[path]})' for path in needed)}. "
+            f"Uncommitted work: {first_few(f'{path} ({states[path]})' for path in needed)}. "
             "The farm runs the last commit, so commit this first (or have git ignore it). "
             "To run without it, set `base` to a branch or commit."
         )
     if states:
-        say(f"Trials will not see uncommitted work: {listed(f'{path} ({state})' for path, state in states.items())}.")
+        say(
+            f"Trials will not see uncommitted work: {first_few(f'{path} ({state})' for path, state in states.items())}."
+        )
 
 
 def _is_job(file: Path) -> bool:
@@ -81,8 +84,3 @@ def _is_job(file: Path) -> bool:
         return file.suffix == ".toml" and {"goal", "edit", "evaluate"} <= parse_toml(file).keys()
     except FarmError:
         return False
-
-
-def listed(names: Iterable[str], most: int = 5) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")

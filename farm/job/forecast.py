@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, stdev, variance
 
+from farm.job.spec import JobSpec
+from farm.model.roles import called_models
+
 # On the benchmark's worlds, where trials cost money. A free job takes more, as it can afford to look closer.
 TRIALS_PER_CANDIDATE = 8
 TRIALS_PER_PASS_FAIL_CANDIDATE = 35  # most of them find fresh failures to show, or look for side effects
@@ -22,7 +25,9 @@ class Forecast:
     trials: int
     usd: float
     minutes: float
-    pass_fail: bool = False
+    pass_fail: bool
+    candidates: int
+    trials_per_candidate: int
 
 
 def forecast(
@@ -40,7 +45,20 @@ def forecast(
         smallest = share = min(1, sqrt(PROOF_EVIDENCE / 3 / min(proof, 500)))
     each *= 1 if cost_usd else FREE_TRIALS_FACTOR
     trials = round(2 * min(fixtures, SAMPLE) + candidates * each + 1.5 * min(proof, 8 * SAMPLE))
-    return Forecast(noise, smallest, share, trials, trials * cost_usd, trials * seconds / max(1, slots) / 60, pass_fail)
+    minutes = trials * seconds / max(1, slots) / 60
+    return Forecast(noise, smallest, share, trials, trials * cost_usd, minutes, pass_fail, candidates, each)
+
+
+def forecast_job(
+    spec: JobSpec, scores_by_fixture: list[list[float]], fixtures: int, seconds: float, cost_usd: float, slots: int
+) -> Forecast:
+    """For the most candidates that the job will try. Where only its cap says how many, all of that goes on trials."""
+    candidates = spec.stop.candidate_limit(spends=cost_usd > 0 or pays_for_models(spec))
+    if cost_usd and spec.stop.candidates is None:
+        fixed = forecast(scores_by_fixture, fixtures, seconds, cost_usd, 0, slots)
+        affordable = int((spec.stop.usd - fixed.usd) / cost_usd / fixed.trials_per_candidate)
+        candidates = max(1, min(candidates, affordable))
+    return forecast(scores_by_fixture, fixtures, seconds, cost_usd, candidates, slots)
 
 
 def mean_and_margin(scores_by_fixture: list[list[float]], fixtures: int) -> tuple[float, float | None]:
@@ -52,3 +70,9 @@ def mean_and_margin(scores_by_fixture: list[list[float]], fixtures: int) -> tupl
         rate = (sum(means) + 2) / (len(means) + 4)
         return fmean(means), 2 * sqrt(rate * (1 - rate) / (len(means) + 4))
     return fmean(means), 2 * stdev(means) / sqrt(len(means) - 1)
+
+
+def pays_for_models(spec: JobSpec) -> bool:
+    """Whether it calls a model that its [prices] do not make free."""
+    prices = [spec.prices.get(model) for model in called_models(spec)]
+    return any(not price or price.input or price.output for price in prices)

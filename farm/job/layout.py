@@ -14,12 +14,12 @@ from farm.errors import FarmError
 from farm.git.snapshot import BaseSnapshot
 from farm.git.trees import SYMLINK
 from farm.job import protection
-from farm.job.checkout import listed
+from farm.job.fixtures.content import members_of
 from farm.job.fixtures.draft import Draft
 from farm.job.fixtures.load import Fixtures
-from farm.job.fixtures.place import members_of
 from farm.job.scope import is_protected, literal, matches
 from farm.job.spec import JobSpec
+from farm.results.text import first_few
 from farm.words import Split
 
 COINCIDENCE = 8  # bytes; a shorter file that equals a fixture's is no copy of it
@@ -46,7 +46,7 @@ def check_visible(
     _check_named_files(spec, visible, hidden)
     named = [*_fixture_patterns(root, fixtures), *spec.fixtures.hide]
     if copies := [path for path in hidden if not matches(named, path)]:
-        say(f"Left out of every worktree, as copies of held-out fixtures or of answers: {listed(copies)}.")
+        say(f"Left out of every worktree, as copies of held-out fixtures or of answers: {first_few(copies)}.")
     doubtful = sorted(path for path in visible if not matches(spec.fixtures.public, path))
     otherwise = (
         "To leave files out of every worktree, list them in fixtures.hide. "
@@ -54,12 +54,13 @@ def check_visible(
     )
     if twins := named_after_fixtures(fixtures.drafts, doubtful):
         raise FarmError(
-            f"fixtures: candidates and proposers could read {listed(twins)}, named after held-out or sealed fixtures. "
+            f"fixtures: candidates and proposers could read {first_few(twins)}, "
+            "named after held-out or sealed fixtures. "
             "If these are answers, make each fixture a folder that holds its input and its answer, and name the answer "
             f"in fixtures.expected: `verify` then finds it at $FARM_EXPECTED. {otherwise}"
         )
     if quoting := quoting_fixtures(fixtures.drafts, snapshot.contents(doubtful)):
-        held = listed(f"{path} (such as {source})" for path, source in quoting.items())
+        held = first_few(f"{path} (such as {source})" for path, source in quoting.items())
         raise FarmError(
             f"fixtures: candidates and proposers could read held-out or sealed cases in {held}. "
             f"Take those cases out of the fixtures or the files. {otherwise}"
@@ -97,14 +98,14 @@ def protected_patterns(
     mend = "To open a script, test or tool's setting, list it in `edit` by its own name."
     if wanted and all(is_protected(protected, path) for path in wanted):
         raise FarmError(
-            f"edit: all that it covers is protected ({listed(wanted)}), as part of the evaluator, a fixture, the job "
-            f"file, a submodule or an LFS file. {mend}"
+            f"edit: all that it covers is protected ({first_few(wanted)}), as part of the evaluator, a fixture, the "
+            f"job file, a submodule or an LFS file. {mend}"
         )
     if closed:
-        say(f"Protected as part of the evaluator, although `edit` covers it: {listed(closed)}. {mend}")
+        say(f"Protected as part of the evaluator, although `edit` covers it: {first_few(closed)}. {mend}")
     links = [path for path in wanted if snapshot.files[path].mode == SYMLINK]
     if links and links == wanted:
-        raise FarmError(f"edit: covers only symbolic links ({listed(links)}). Name the files that they lead to.")
+        raise FarmError(f"edit: covers only symbolic links ({first_few(links)}). Name the files that they lead to.")
     if not wanted:
         if not (spec.evaluate.runner or set(spec.edit) <= set(accepted)):
             _check_new_files_matter(spec, snapshot, [path for path in visible if not matches(copied, path)])
@@ -142,7 +143,7 @@ def _check_edits_matter(
     if prompt and not evaluate.verify and os.path.normpath(prompt) not in editable:
         raise FarmError(f"edit: no change can matter, as a trial reads only {prompt}. List that file in `edit`.")
     if evaluate.plugin and editable:
-        from farm.init.plugin.edits import check_plugin_edits
+        from farm.job.plugin_edits import check_plugin_edits
 
         check_plugin_edits(spec, root, visible, editable, snapshot.contents)
 

@@ -1,4 +1,4 @@
-"""How much one job may bring."""
+"""How much one job may bring, and how long it goes on where its file does not say."""
 
 from farm.errors import FarmError
 
@@ -10,6 +10,9 @@ REPO_BYTES = 1024 * MB
 FIXTURES = 50_000
 FIXTURE_BYTES = 64 * MB
 ALL_FIXTURES_BYTES = 512 * MB
+
+FREE_CANDIDATES, MOST_CANDIDATES = 30, 1000  # stop.candidates: for a job that spends no money, and for one that does
+PLATEAU = 15  # stop.plateau
 
 
 def within(size: int, limit: int, what: str, mend: str) -> None:

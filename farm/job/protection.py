@@ -1,16 +1,15 @@
 """What no candidate may edit, because it takes part in measuring the candidate."""
 
 import os
-import posixpath
 import re
-import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from farm.errors import FarmError
 from farm.job.scope import matches
-from farm.job.spec import MEASURED, JobSpec
+from farm.job.shell import NamedPath, named_paths
+from farm.job.spec import JobSpec
+from farm.words import MEASURED
 
 TESTS = [
     *("test/", "tests/", "__tests__/", "test_*.py", "*_test.*", "*_spec.rb", "*.test.*", "*.spec.*"),
@@ -24,11 +23,6 @@ TOOL_SETTINGS = [
 ]
 TEST_COMMAND = re.compile(r"\b(tests?|pytest|unittest|jest|mocha|vitest|ava|tape?|rspec)\b(?![/.])")
 WILDCARD = re.compile(r"(?<!\\)[*?\[]")
-
-
-class NamedPath(NamedTuple):
-    path: str  # from the repo's root; it need not exist
-    role: str  # "program", "recipe" (read by a tool such as make) or "argument"
 
 
 def measures_in_place(spec: JobSpec, *, reads_candidate: bool) -> bool:
@@ -82,62 +76,3 @@ def tests_and_settings(edit: list[str]) -> list[str]:
     closed = TESTS + TOOL_SETTINGS
     asking = [pattern.rstrip("/") for pattern in edit if pattern[:1] not in "!#" and matches(closed, f"{pattern}/")]
     return closed + [f"!{pattern}{inside}" for pattern in asking for inside in ("", "/**")]
-
-
-# Which of a repo's files a shell command names.
-
-INTERPRETER = re.compile(
-    r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da)?sh|deno|bun|tsx|ts-node|Rscript|julia|source"
-)
-RECIPES = {"make": "Makefile", "just": "justfile"} | dict.fromkeys(("npm", "yarn", "pnpm"), "package.json")
-TASK_RUNNERS = {*RECIPES, "cargo", "go"}  # a bare word after one is a task, as in `npm test`
-
-
-def named_paths(command: str, folder: str = "") -> Iterator[NamedPath]:
-    """Every word that could be a path. A command can hide one, so this finds the usual, not all."""
-    for words in _simple_commands(command):
-        if words[0] == "cd":
-            folder = posixpath.join(folder, *words[1:2])
-            continue
-        program_is_next, runs_tasks = True, False
-        for before, word in zip(["", *words], words, strict=False):
-            tool = posixpath.basename(word)
-            if runs_tasks and not {"/", "."} & set(word):
-                continue
-            runs_tasks = runs_tasks or tool in TASK_RUNNERS
-            if before == "-c":
-                yield from named_paths(word, folder)
-            elif before == "-m":
-                module = word.replace(".", "/")
-                yield from (_named(folder, module + end, "program") for end in (".py", "/__main__.py"))
-                program_is_next = False
-            elif "=" in word:
-                yield _named(folder, word.partition("=")[2], "argument")
-            elif not word.startswith("-"):
-                yield _named(folder, word.partition("::")[0], "program" if program_is_next else "argument")
-                if tool in RECIPES:
-                    yield _named(folder, RECIPES[tool], "recipe")
-                starts = program_is_next and word in ("run", "exec", ".")
-                program_is_next = starts or bool(INTERPRETER.fullmatch(tool))
-
-
-def _named(folder: str, word: str, role: str) -> NamedPath:
-    return NamedPath(posixpath.normpath(posixpath.join(folder, re.sub(r"^\$\{?PWD\}?/", "", word))), role)
-
-
-def _simple_commands(command: str) -> Iterator[list[str]]:
-    """The words between operators, without the files that are written to."""
-    lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = list(lexer)
-    except ValueError:  # an odd quote, as in a comment or a here-document
-        tokens = command.split()
-    words: list[str] = []
-    for before, token in zip(["", *tokens], [*tokens, ";"], strict=True):
-        if re.fullmatch(r"[();|&\n]+", token):
-            if words:
-                yield words
-            words = []
-        elif not re.fullmatch(r"[<>&|]+", token) and not re.fullmatch(r"&?>+[&|]?", before):
-            words.append(token)

@@ -11,8 +11,8 @@ from farm.git.branch import branch_name
 from farm.git.command import git, git_text, try_git
 from farm.git.mirror import Mirror
 from farm.job import limits
+from farm.job.limits import FREE_CANDIDATES
 from farm.job.scope import out_of_scope
-from farm.job.spec import FREE_CANDIDATES
 from farm.results.text import one_line, printable
 from farm.settings import settings
 from farm.store.database import Database, now

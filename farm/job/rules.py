@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from farm.job.protection import TEST_COMMAND
 from farm.job.scope import matches
-from farm.job.spec import MEASURED, MODEL_USAGE, EvaluateSpec, FixturesSpec, JobSpec
+from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 from farm.model.roles import review_model
+from farm.words import MEASURED, MODEL_USAGE
 
 COMPILES = re.compile(r"\b(run|yarn|pnpm|go) build\b|(^|[;&|])\s*(make(?! (install|deps|setup|venv))|tsc|gcc|cc)(\s|$)")
 NAME = re.compile(r"\w[\w.+-]{0,99}")

@@ -7,6 +7,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from farm.job.limits import FREE_CANDIDATES, PLATEAU
+from farm.job.limits import MOST_CANDIDATES as MOST_CANDIDATES
+from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
@@ -14,8 +18,6 @@ class Section(BaseModel):
 
 SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b|i)?\s*", re.IGNORECASE)
 LEAST_MEMORY = 16 << 20
-CPU_SECONDS, MEMORY_MB = "cpu_seconds", "memory_mb"
-MEASURED = ("wall_seconds", CPU_SECONDS, MEMORY_MB)  # the metrics that every sandbox takes of `run`
 
 
 def parse_size(text: str) -> int:
@@ -266,8 +268,6 @@ class GateSpec(Section):
 
 GUARD = re.compile(r"\s*(<=|>=|==|<|>)\s*(baseline|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 HOLDS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt, "==": operator.eq}
-FREE_CANDIDATES, MOST_CANDIDATES = 30, 1000  # by default: for a job that spends no money, and for one that does
-PLATEAU = 15
 
 
 class Guard(NamedTuple):
@@ -318,9 +318,6 @@ class StopSpec(Section):
     @property
     def plateau_length(self) -> int:
         return self.plateau or PLATEAU
-
-
-MODEL_USAGE = ("cost_usd", "input_tokens", "output_tokens")  # of the calls that `run` or a runner makes
 
 
 class FixturesSpec(Section):
@@ -375,7 +372,7 @@ class EvaluateSpec(Section):
 
     @property
     def runs_alone(self) -> bool:
-        return self.metric == "wall_seconds" if self.exclusive is None else self.exclusive
+        return self.metric == WALL_SECONDS if self.exclusive is None else self.exclusive
 
 
 class NotifySpec(Section):

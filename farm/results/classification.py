@@ -131,7 +131,7 @@ def _pairs(
     """By fixture. A trial's own verdict stands: its reply is graded again only to see which class it gave."""
     from sqlmodel import col, select
 
-    from farm.job.fixtures.place import answer_text
+    from farm.job.fixtures.content import answer_text
     from farm.store.tables import Fixture, Trial
 
     query = (

@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator
 
 from farm.evidence import Gain
-from farm.job.checkout import listed
 from farm.results.markdown import inert
-from farm.results.text import count, dollars, duration, figures, one_line
+from farm.results.text import count, dollars, duration, figures, first_few, one_line
 from farm.results.wording import gain_words, split_name
 
 LIMITS = {"pairs": "pairs", "minutes": "time", "usd": "money"}
@@ -105,7 +104,7 @@ def _remarks(result: CompareResult, quote: Callable[[str], str]) -> list[str]:
         failures = f"{result.head_failures:,} of HEAD's{cause}, and {result.base_failures:,} of BASE's"
         remarks.append(f"Runs with no score: {failures}.")
     if result.ignored:
-        remarks.append(f"Taken from BASE, as a candidate may not change them: {quote(listed(result.ignored))}.")
+        remarks.append(f"Taken from BASE, as a candidate may not change them: {quote(first_few(result.ignored))}.")
     remarks += map(quote, result.notes)
     cost = f" and {dollars(result.spent_usd)}" if result.spent_usd else ""
     effort = f": {count(result.pairs, 'pair')} of runs, in {duration(result.seconds)}{cost}" if result.pairs else ""

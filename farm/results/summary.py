@@ -16,10 +16,10 @@ from farm.results.wording import branch_of, gain_words, split_name, standing_tex
 from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import ExperimentRow, JobRow
-from farm.words import JobState, Split, Status
+from farm.words import MEASURED, MODEL_USAGE, JobState, Split, Status
 
 EXAMPLES = 3  # of fixtures that got better, and of those that got worse
-LOWER_IS_BETTER = ("wall_seconds", "cpu_seconds", "memory_mb", "cost_usd", "input_tokens", "output_tokens")
+LOWER_IS_BETTER = (*MEASURED, *MODEL_USAGE)
 INPUTS: dict[str | None, str] = {
     Split.HELD_IN: "the held-in fixtures, the inputs that the search worked on",
     Split.HELD_OUT: "held-out fixtures, inputs that no proposer saw",

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -66,3 +67,8 @@ def duration(seconds: float) -> str:
 def count(number: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("sh", "s")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def first_few(names: Iterable[str], most: int = 5) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")

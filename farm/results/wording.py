@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from farm.evidence import Gain, Score, Standing
+from farm.job.limits import FREE_CANDIDATES, PLATEAU
 from farm.results.text import DIGITS, count, digits_for, dollars, figure
 from farm.store.reading import ExperimentRow, JobRow
 from farm.words import JobState, Origin, Outcome, Split, Status
@@ -12,7 +13,6 @@ from farm.words import JobState, Origin, Outcome, Split, Status
 if TYPE_CHECKING:
     from farm.job.spec import StopSpec
 
-FREE_CANDIDATES, PLATEAU = 30, 15  # where the job file gives no `stop.candidates` or `stop.plateau`
 VERDICTS = {
     Status.PROPOSING: "Being proposed",
     Status.SCREENING: "Being screened",
@@ -156,11 +156,12 @@ def stages_text(counts: Mapping[Status, int]) -> str:
     return ", ".join(f"{counts[status]} {status}" for status in Status if counts.get(status) and not status.decided)
 
 
-def stop_text(stop: "StopSpec") -> str:
-    free = f"after {FREE_CANDIDATES} candidates if it spends no money"
+def stop_text(stop: "StopSpec", *, spends: bool) -> str:
+    """`spends` is whether the job is known to spend money."""
+    unsure = " if it spends no money" if stop.candidates is None and not spends else ""
     rules = [
         f"at a score of {stop.target:g}" if stop.target is not None else "",
-        free if stop.candidates is None else f"after {count(stop.candidates, 'candidate')}",
+        f"after {count(stop.candidate_limit(spends=spends), 'candidate')}{unsure}",
         f"after {stop.minutes:g} minutes" if stop.minutes else "",
         f"at {dollars(stop.usd)}",
     ]

@@ -8,11 +8,10 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, bindparam, case, func
 from sqlmodel import col, select
 
-from farm.job.fixtures import input_text
-from farm.job.spec import MEASURED, MODEL_USAGE
+from farm.job.fixtures.content import input_text
 from farm.messages import Failure
 from farm.store.tables import Fixture, Trial
-from farm.words import Purpose, Split
+from farm.words import MEASURED, MODEL_USAGE, Purpose, Split
 from scheduler.briefs.text import clip, short_line
 from scheduler.briefs.traces import cause_of
 

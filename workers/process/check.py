@@ -14,7 +14,7 @@ from sqlmodel import col, select
 
 from farm.embedded.options import WorkerOptions
 from farm.errors import FarmError, Outage, OverBudget
-from farm.job.forecast import forecast, mean_and_margin
+from farm.job.forecast import forecast_job, mean_and_margin, pays_for_models
 from farm.job.submit import submit
 from farm.settings import settings
 from farm.store.database import open_database
@@ -94,10 +94,9 @@ def _run(context: Context, request: CheckRequest, report: Report) -> None:
     report.score, report.margin = mean_and_margin([*scores.values()], len(held_in))
     if request.repeats > 1:
         slots = 1 if spec.evaluate.runs_alone else request.options.slot_count()
-        seconds, cost_usd = report.seconds, report.cost_usd
-        candidates = spec.stop.candidate_limit(spends=False)
-        report.forecast = forecast([*scores.values()], len(held_in), seconds, cost_usd, candidates, slots)
-        report.candidates, report.cap_usd, report.slots = candidates, spec.stop.usd, slots
+        report.forecast = forecast_job(spec, [*scores.values()], len(held_in), report.seconds, report.cost_usd, slots)
+        report.cap_usd, report.slots = spec.stop.usd, slots
+        report.ends_at_cap = spec.stop.candidates is None and (report.cost_usd > 0 or pays_for_models(spec))
 
 
 def _inspect(context: Context, fixture: Fixture, seen: Observed, report: Report) -> None:

@@ -8,13 +8,12 @@ import textwrap
 from pydantic import BaseModel, Field
 
 from farm.job.figures import Figure
-from farm.job.fixtures.place import archive, members_of
+from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import SPREAD, Forecast
-from farm.job.spec import CPU_SECONDS
 from farm.messages import Failure, Trace
 from farm.results.text import count, dollars, duration, figure, one_line, printable
 from farm.store.tables import Fixture
-from farm.words import Outcome, Split
+from farm.words import CPU_SECONDS, Outcome, Split
 from workers.context import Context
 from workers.reported_cost import reported_cost
 from workers.trial.fixtures import fixture_env
@@ -66,7 +65,7 @@ class Report(BaseModel):
     startup_share: float | None = None
     notes: list[str] = []
     forecast: Forecast | None = None
-    candidates: int = Field(0, exclude=True)
+    ends_at_cap: bool = Field(False, exclude=True)  # and not after a set number of candidates
     cap_usd: float = Field(0, exclude=True)
     slots: int = Field(0, exclude=True)
 
@@ -122,18 +121,24 @@ def _outlook(report: Report) -> list[str]:
         noise = f"Runs pass or fail. Changes that gain about {points} together can be proven."
     elif not ahead.noise:
         noise = "No noise was seen in these few repeats."
-    low, high = (round(ahead.trials * factor) for factor in SPREAD)
-    cost = f", {dollars(ahead.usd)}" if ahead.usd else ""
-    lines = [
-        noise,
-        f"{count(report.candidates, 'candidate')}: about {count(ahead.trials, 'trial')} ({low:,} to {high:,}){cost} "
-        f"and {duration(ahead.minutes * 60)} on {count(report.slots, 'slot')}, apart from proposals.",
-    ]
+    cap, cost = dollars(report.cap_usd), f", {dollars(ahead.usd)}" if ahead.usd else ""
+    candidates = count(ahead.candidates, "candidate")
+    needs = f"{cost} and {duration(ahead.minutes * 60)} on {count(report.slots, 'slot')}"
+    if report.ends_at_cap and ahead.usd <= report.cap_usd:
+        return [
+            noise,
+            f"A candidate takes {_about(ahead.trials_per_candidate)}, and the job goes on within its cap of {cap}.",
+            f"At most {candidates}, or fewer as proposals cost money: about {count(ahead.trials, 'trial')}{needs}.",
+        ]
+    lines = [noise, f"{candidates}: {_about(ahead.trials)}{needs}, apart from proposals."]
     if ahead.usd > report.cap_usd:
-        lines.append(
-            f"That is more than the cap of {dollars(report.cap_usd)}: raise `usd` under [stop] to try them all."
-        )
+        lines.append(f"That is more than the cap of {cap}: raise `usd` under [stop].")
     return lines
+
+
+def _about(trials: int) -> str:
+    low, high = (round(trials * factor) for factor in SPREAD)
+    return f"about {count(trials, 'trial')} ({low:,} to {high:,})"
 
 
 def _on_fixture(report: Report) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from farm.job.spec import CPU_SECONDS, MEMORY_MB
+from farm.words import CPU_SECONDS, MEMORY_MB
 
 HOME = Path("/sandbox/home")
 SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys", "/nix/store"]))

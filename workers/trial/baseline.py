@@ -6,10 +6,10 @@ from pydantic import BaseModel
 
 from farm.errors import FarmError
 from farm.job.figures import convert, kind_of
-from farm.job.spec import CPU_SECONDS, MEASURED
 from farm.messages import Failure
 from farm.results.text import duration
 from farm.store.tables import Fixture
+from farm.words import CPU_SECONDS, MEASURED
 from workers.context import Context, Memos, base_commit
 from workers.trial.checks import fewer_tests
 from workers.trial.outputs import Observed

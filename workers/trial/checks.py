@@ -13,8 +13,7 @@ from farm.errors import Cancelled
 from farm.git.command import git_text
 from farm.git.trees import Entry, write_tree
 from farm.job.figures import tests_passed
-from farm.job.fixtures import place_input
-from farm.job.fixtures.place import ArchiveMember, archive
+from farm.job.fixtures.content import ArchiveMember, archive, place_input
 from farm.job.protection import TESTS
 from farm.job.scope import matches
 from farm.messages import Failure

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlmodel import col, select
 
-from farm.job.fixtures import place_input
+from farm.job.fixtures.content import place_input
 from farm.store.tables import Fixture
 from farm.words import Split
 from workers.context import Context

@@ -13,9 +13,8 @@ from statistics import fmean, median
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from farm.errors import FarmError
-from farm.job.fixtures import expected_text, input_text
-from farm.job.fixtures.place import archive, members_of
-from farm.job.fixtures.request import images_in
+from farm.job.fixtures.content import archive, expected_text, input_text, members_of
+from farm.job.fixtures.prompt import images_in
 from farm.job.scope import matches
 from farm.job.spec import MOST_TOKENS, JudgeSpec
 from farm.messages import Failure

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field, ValidationError
 from sqlmodel import Session, col, select
 
-from farm.job.fixtures import input_text
+from farm.job.fixtures.content import input_text
 from farm.job.spec import CallSpec
 from farm.messages import Failure, LabelOrder, Labels
 from farm.model.cache import text_block

@@ -8,12 +8,11 @@ from pydantic import BaseModel
 
 from farm.errors import FarmError
 from farm.job.figures import tests_passed
-from farm.job.fixtures import place_expected, place_input
+from farm.job.fixtures.content import place_expected, place_input
 from farm.job.rules import only_output_can_check
-from farm.job.spec import MEASURED
 from farm.messages import Failure, Trace, TrialOrder
 from farm.store.tables import Fixture
-from farm.words import Outcome
+from farm.words import MEASURED, Outcome
 from workers.context import Context, Memos, base_commit
 from workers.reported_cost import ReportedCost, reported_cost
 from workers.sandboxes.base import OUTPUT_BYTES

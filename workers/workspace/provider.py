@@ -15,7 +15,7 @@ from pathlib import Path
 from farm.errors import Outage
 from farm.git.command import GitError, git, object_format
 from farm.git.mirror import Mirror
-from farm.job.protection import named_paths
+from farm.job.shell import named_paths
 from farm.messages import Failure
 from farm.settings import make_private, settings, worktrees_folder
 from farm.store.database import Database

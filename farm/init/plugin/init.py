@@ -7,7 +7,7 @@ from os.path import relpath
 from pathlib import Path
 
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
-from farm.init.attempt import try_job
+from farm.init.baseline import try_job
 from farm.init.plugin.drafts import Drafter, NoDraft, Requests, Rubric, RubricAndTasks
 from farm.init.plugin.jobs import (
     QUERY,

@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 from farm.errors import FarmError
 from farm.init.plugin import arckit as arckit
 from farm.init.plugin import survey
-from farm.init.plugin.edits import HookEntry
-from farm.init.plugin.layout import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
+from farm.job.plugin import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
+from farm.job.plugin_edits import HookEntry
 
 # The words after `farm init`, such as `command requirements adr mode:full`.
 

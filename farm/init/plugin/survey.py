@@ -4,8 +4,8 @@ import re
 from pathlib import PurePosixPath
 
 from farm.errors import FarmError
-from farm.init.plugin.edits import HookEntry, read_entries
-from farm.init.plugin.layout import Part, Plugin
+from farm.job.plugin import Part, Plugin
+from farm.job.plugin_edits import HookEntry, read_entries
 
 SHORTEST = 200  # characters of instructions that leave something to improve
 SHORTEST_WRAPPER = 5000  # below this, a command that starts an agent does little else

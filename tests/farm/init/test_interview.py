@@ -205,3 +205,12 @@ def test_an_unclear_metric_is_asked_for(init):
     done, job = init(files, *flags)
     assert job is None and "runs[0].right = 3" in done.out and "--metric" in done.error
     assert "= 4," in init(files, *flags, "--metric", "sum(runs[].right)", "--direction", "max")[0].out
+
+
+@pytest.mark.parametrize(
+    ("flags", "stops"),
+    [([], "after 1,000 candidates, at $25.00"), (["--proposer", "true"], "after 30 candidates if it spends no money")],
+)
+def test_the_plan_gives_the_limit_that_holds_for_the_job(init, flags, stops):
+    done, _ = init(BENCH, "--goal", "Faster", "--run", "sh bench.sh", "--metric", "p99_ms", "--no-try", *flags)
+    assert stops in " ".join(done.out.split())

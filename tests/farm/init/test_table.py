@@ -4,8 +4,8 @@ import pytest
 
 from farm.errors import FarmError
 from farm.init.answers import Answers
-from farm.init.state import Dialogue, Interview
-from farm.init.subject import ask_cases
+from farm.init.ask_scope import ask_cases
+from farm.init.interview import Dialogue, Interview
 from farm.init.suggest import Checkout
 
 

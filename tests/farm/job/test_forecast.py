@@ -5,7 +5,8 @@ import pytest
 
 from benchmarks.search.virtual import Limits, VirtualFarm
 from benchmarks.search.worlds import CLIMATES, World
-from farm.job.forecast import SPREAD, forecast
+from farm.job.forecast import SPREAD, forecast, forecast_job
+from farm.job.spec import JobSpec
 from tests.scheduler.search.scripted import Scripted
 
 
@@ -14,6 +15,25 @@ def test_a_forecast_pools_the_noise_within_fixtures():
     assert expected.noise == pytest.approx(2**0.5)
     assert (expected.usd, expected.minutes) == (expected.trials / 2, expected.trials / 4)
     assert forecast([[1], [2]], 2, 1, 0, 10, 1).noise is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "trial_usd", "candidates"),
+    [
+        ({"propose": {"command": "true"}}, 0, 30),
+        ({"propose": {"model": "mine"}, "prices": {"mine": {"input": 0, "output": 0}}}, 0, 30),
+        ({}, 0, 1000),
+        ({"propose": {"command": "true"}}, 0.01, 308),
+        ({}, 5, 1),
+        ({"stop": {"candidates": 7}}, 5, 7),
+    ],
+)
+def test_a_jobs_forecast_is_for_the_candidates_that_it_may_try(settings, trial_usd, candidates):
+    spec = JobSpec(name="job", goal="Gain.", edit=["a"], evaluate={"run": "true"}, **settings)
+    expected = forecast_job(spec, [[1, 3]], 3, 1, trial_usd, 1)
+    assert expected.candidates == candidates
+    if candidates == 308:
+        assert expected.usd <= spec.stop.usd < expected.usd + trial_usd * expected.trials_per_candidate
 
 
 @pytest.mark.parametrize("fixtures", [1, 12, 200])

@@ -17,7 +17,8 @@ from farm.evidence import Evidence, Gain
 from farm.git.branch import publish, real_mirror
 from farm.git.command import git_text
 from farm.git.trees import Entry, write_tree
-from farm.job.spec import FREE_CANDIDATES, MEASURED, MODEL_USAGE, PLATEAU, EvaluateSpec
+from farm.job.limits import FREE_CANDIDATES, PLATEAU
+from farm.job.spec import EvaluateSpec
 from farm.job.submit import submit
 from farm.results.summary import maximises
 from farm.results.text import figures, percent
@@ -25,7 +26,7 @@ from farm.results.wording import gain_words
 from farm.store import reading
 from farm.store.jobs import update_job
 from farm.store.reading import JobRow
-from farm.words import Status
+from farm.words import MEASURED, MODEL_USAGE, Status
 from tests.conftest import FARM
 from tests.farm.results.conftest import store_failures, store_landings, store_story
 

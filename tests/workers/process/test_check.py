@@ -49,3 +49,9 @@ def test_the_forecast_for_a_large_table_that_passes_by_chance(farm, make_repo, t
     done = farm("check", repo / "job.toml", "--sandbox", "none", "--repeats", 4)
     assert "Runs pass or fail. Changes that gain about 12 points together can be proven." in done.stdout
     assert "30 candidates: about 3,514 trials" in done.stdout
+
+
+def test_the_forecast_for_a_job_that_pays_is_for_what_its_cap_allows(farm, make_repo):
+    repo = make_repo({"a.txt": "a", "job.toml": job_file(run="echo 'cost_usd: 0.01'; echo 'score: 3'")})
+    done = farm("check", repo / "job.toml", "--sandbox", "none", "--repeats", 2)
+    assert "within its cap of $25.00" in done.stdout and "At most 309 candidates" in done.stdout

@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 from farm.errors import FarmError, Outage
-from farm.init.plugin.edits import loads_plugin, started_part, works_in_repo
-from farm.init.plugin.layout import MANIFEST, Part, Plugin
-from farm.job.fixtures import expected_text
+from farm.job.fixtures.content import expected_text
+from farm.job.plugin import MANIFEST, Part, Plugin
+from farm.job.plugin_edits import loads_plugin, started_part, works_in_repo
 from farm.job.scope import matches
 from farm.job.spec import TOOL_CALLS_FILE, PluginSpec
 from farm.messages import Failure

@@ -5,9 +5,9 @@ import time
 from functools import lru_cache
 
 from farm.errors import FarmError
-from farm.job.fixtures import expected_text
+from farm.job.fixtures.content import expected_text
 from farm.job.fixtures.grading import ONE_ITEM, Grader, grader_of
-from farm.job.fixtures.request import request_for
+from farm.job.fixtures.prompt import request_for
 from farm.job.spec import PromptSpec
 from farm.messages import Failure
 from farm.model.caller import Caller

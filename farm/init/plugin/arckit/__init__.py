@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from farm.gate.arckit import stage_of
 from farm.gate.markdown import Document
-from farm.init.plugin.layout import Part, Plugin
+from farm.job.plugin import Part, Plugin
 from farm.job.spec import VARIABLES_FILE
 from farm.templates import templates
 from farm.words import Split

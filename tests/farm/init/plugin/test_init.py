@@ -11,10 +11,10 @@ from farm.errors import FarmError
 from farm.gate.arckit import check_arckit
 from farm.gate.markdown import parse
 from farm.init.plugin.arckit import write_fixtures
-from farm.init.plugin.edits import foreign_change
 from farm.init.plugin.init import init_plugin
-from farm.init.plugin.layout import MANIFEST, MARKETPLACE, split_front_matter
 from farm.job.file import load_job
+from farm.job.plugin import MANIFEST, MARKETPLACE, split_front_matter
+from farm.job.plugin_edits import foreign_change
 from farm.job.spec import StopSpec
 from tests.scripted_model import Fault, Reply, ScriptedModel, call, verdict
 from tests.scripted_plugin import NOTES, acts, draft, write

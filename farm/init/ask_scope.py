@@ -8,8 +8,8 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.init.answers import Answers
-from farm.init.attempt import WANTS_SPEED
-from farm.init.state import Interview, joined_words, required, split_words
+from farm.init.baseline import WANTS_SPEED
+from farm.init.interview import Interview, joined_words, required, split_words
 from farm.init.suggest import TABLES, for_goal, suggestions, toolchain
 from farm.job import limits
 from farm.job.fixtures.content import as_text
@@ -17,11 +17,12 @@ from farm.job.fixtures.files import find
 from farm.job.fixtures.formats import Row, plain, read_rows
 from farm.job.fixtures.grading import accepted_answers, classes_among, is_number, listed
 from farm.job.fixtures.load import load_fixtures
-from farm.job.fixtures.request import VARIABLE
+from farm.job.fixtures.prompt import VARIABLE
 from farm.job.fixtures.table import ANSWER_NAMES, columns_of, giveaways, is_table
 from farm.job.layout import quoting_fixtures
-from farm.job.protection import TEST_COMMAND, named_paths
+from farm.job.protection import TEST_COMMAND
 from farm.job.scope import literal
+from farm.job.shell import named_paths
 from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 
 PROMPT_FILE = re.compile(r".+\.(md|txt|prompt)", re.IGNORECASE)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.init.answers import job_text, parse_seconds
-from farm.init.attempt import Attempt
-from farm.init.state import Interview, amount, number, whole
+from farm.init.baseline import Attempt
+from farm.init.interview import Interview, amount, number, whole
 from farm.job.file import load_job
+from farm.job.forecast import pays_for_models
 from farm.job.spec import JobSpec, StopSpec
 from farm.model.checks import check_credentials, check_models
 from farm.results.terminal import new_console, print_facts
@@ -51,7 +52,7 @@ def _free_name(interview: Interview, *, force: bool) -> str:
     return next(name for name in names if force or not (interview.repo.root / f"{name}.toml").exists())
 
 
-def _plan_facts(spec: JobSpec) -> dict[str, str]:
+def _plan_facts(spec: JobSpec, *, spends: bool) -> dict[str, str]:
     evaluate, sandbox = spec.evaluate, spec.sandbox
     cases = f"{spec.fixtures.all}, against its column {spec.fixtures.expected}; some rows are held out"
     needs = [sandbox.image, sandbox.gpus and count(sandbox.gpus, "GPU"), sandbox.network and "network", *sandbox.mounts]
@@ -73,7 +74,7 @@ def _plan_facts(spec: JobSpec) -> dict[str, str]:
         "Proposer": spec.propose.command or spec.propose.model,
         "Sandbox has": ", ".join(str(need) for need in needs if need),
         "One run": f"at most {duration(evaluate.timeout)}" if evaluate.timeout else "a multiple of the baseline's time",
-        "Stops": stop_text(spec.stop),
+        "Stops": stop_text(spec.stop, spends=spends),
     }
     return {label: fact for label, fact in facts.items() if fact}
 
@@ -87,7 +88,7 @@ def write_job(interview: Interview, *, force: bool) -> Path | None:
     path = interview.repo.root / f"{job.name}.toml"
     shown = shlex.quote(os.path.relpath(path))
     talk.say("\nThe plan:")
-    print_facts(new_console(), _plan_facts(spec))
+    print_facts(new_console(), _plan_facts(spec, spends=pays_for_models(spec) or interview.trial_costs))
     talk.say()
     if not talk.confirm(f"Write this to {shown}?"):
         return None

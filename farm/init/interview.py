@@ -124,6 +124,7 @@ class Interview:
     given: Answers  # by flags; their questions are not asked
     job: Answers = field(init=False)
     hint: Answers = field(default_factory=Answers)  # the suggestion whose way to measure was chosen
+    trial_costs: bool = False  # money, as far as its one trial showed
 
     def __post_init__(self) -> None:
         self.job = replace(self.given, constraints=[], guards={})

@@ -6,8 +6,9 @@ import time
 from dataclasses import replace
 
 from farm.errors import FarmError
-from farm.init.answers import WALL_SECONDS, Answers
-from farm.init.attempt import (
+from farm.init.answers import Answers
+from farm.init.ask_scope import ASK_SETUP, ASK_TEST
+from farm.init.baseline import (
     DIRECTIONS,
     SPEEDS,
     WANTS_SPEED,
@@ -20,13 +21,12 @@ from farm.init.attempt import (
     numbers_in,
     try_job,
 )
-from farm.init.state import Interview, direction, required
-from farm.init.subject import ASK_SETUP, ASK_TEST
+from farm.init.interview import Interview, direction, required
 from farm.job.figures import tests_passed
 from farm.job.protection import TEST_COMMAND, TESTS
 from farm.job.scope import matches
-from farm.job.spec import CPU_SECONDS, MEASURED, MEMORY_MB
 from farm.results.text import count, duration, figure
+from farm.words import CPU_SECONDS, MEASURED, MEMORY_MB, WALL_SECONDS
 
 MOST_LISTED = 12
 OWN_FIGURES = {WALL_SECONDS: "the command's own time", CPU_SECONDS: "its CPU time", MEMORY_MB: "its peak memory"}
@@ -50,6 +50,7 @@ def try_out(interview: Interview) -> Attempt | None:
         talk.say(f"Trying `{job.run or job.prompt}` once on the last commit{after}{shared} ...")
         attempt = _attempt(interview, job if job.pattern or job.prompt else replace(job, metric=None))
         if attempt.score is not None:
+            interview.trial_costs = attempt.cost_usd > 0
             return attempt
         talk.say(f"That gave no score: {attempt.problem}")
         if not talk.asking:

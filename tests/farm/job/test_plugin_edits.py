@@ -10,6 +10,9 @@ from farm.git.trees import Change
 from farm.job.file import load_job
 from farm.job.scope import out_of_scope
 from farm.job.submit import submit
+from tests.workers.trial.plugin.conftest import example_files
+
+__all__ = ["example_files"]
 
 OTHERS = {"README.md": "Read me.", "CLAUDE.md": "A rule.", "style/tone.md": "Dry.", "style/words.md": "Short."}
 SKILL = "---\nname: digest\ndescription: >\n  Sums up\n  a release.\nmodel: haiku\n---\nThe instructions.\n"

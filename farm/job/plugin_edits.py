@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from farm.errors import FarmError
-from farm.init.plugin.layout import FRONT_MATTER, INSTRUCTION_FILES, PROJECT_FOLDER, Part, Plugin, split_front_matter
+from farm.job.plugin import FRONT_MATTER, INSTRUCTION_FILES, PROJECT_FOLDER, Part, Plugin, split_front_matter
 from farm.job.spec import JobSpec
 
 DESCRIPTION = re.compile(r"^description:.*\n(?:[ \t].*\n|\n)*", re.M)
