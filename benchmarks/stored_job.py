@@ -12,7 +12,7 @@ from sqlalchemy import Connection, case, literal, select
 from farm.evidence import Evidence, Gain, Score, Scoreboard, Standing, Weakness
 from farm.job.spec import JobSpec
 from farm.store.tables import Experiment, Fixture, Job, Pack, Trial, Work, table
-from farm.words import Origin, Split, Status
+from farm.words import JobState, Origin, Split, Status
 
 START = 1_800_000_000.0
 DIFF = "diff --git a/a.txt b/a.txt\n--- a/a.txt\n+++ b/a.txt\n@@ -1,2 +1,2 @@\n kept\n-old line\n+new line\n"
@@ -39,7 +39,7 @@ def experiment(number: int, status: Status, evidence: Evidence | None = None, **
         description=f"Change {number}" if number else "baseline",
         diff=DIFF if number else "",
         files=["a.txt"] if number else [],
-        evidence=asdict(evidence or Evidence()),
+        evidence=evidence or Evidence(),
         created_at=START + 20 * number,
         decided_at=START + 20 * number + 15 if status.decided else None,
     )
@@ -88,19 +88,19 @@ def store_job(
         name=name,
         spec=JobSpec.model_validate(spec | columns.pop("spec", {})).model_dump(mode="json"),
         measure="",
-        state="complete",
+        state=JobState.COMPLETE,
         reason="The target was reached.",
         base_commit=commit_id("real", 0),
         root_commit=rows[0]["commit"],
         best_commit=best["commit"],
         branch_commit=commit_id("real", best["number"]),
         published_commit=commit_id("real", best["number"]),
-        scores=asdict(scores) | {"baseline": rows[0]["evidence"]["standing"], "best": best["evidence"]["standing"]},
         spent_usd=sum(row["cost_usd"] for row in rows),
         run_seconds=20 * len(rows),
         created_at=START,
     )
-    job_id = _add(conn, Job, job.model_dump(exclude={"id"}) | columns)
+    standings = {"baseline": rows[0]["evidence"]["standing"], "best": best["evidence"]["standing"]}
+    job_id = _add(conn, Job, job.model_dump(exclude={"id"}) | {"scores": asdict(scores) | standings} | columns)
     conn.execute(table(Experiment).insert(), [row | {"job_id": job_id} for row in rows])
     for before, keep in zip([rows[0], *keeps], keeps, strict=False):
         _add(conn, Pack, {"job_id": job_id, "commit": keep["commit"], "needs": before["commit"], "data": b""})
@@ -126,7 +126,7 @@ def store_measurement(
             own = {"work_id": work_id, "fixture_id": fixture_id, "commit": commit, "score": score, "experiment": None}
             own |= {"purpose": "measure", "outcome": "crashed" if score is None else "scored"}
             _add(conn, Trial, {name: value for name, value in usual.items() if name != "id"} | own)
-    scores = job.scores | {"gain": asdict(replace(gain, split=Split.HELD_OUT))}
+    scores = asdict(job.scores) | {"gain": asdict(replace(gain, split=Split.HELD_OUT))}
     for side, runs in zip(("baseline", "best"), zip(*pairs, strict=True), strict=True):
         scored = [score for score in runs if score is not None]
         scores[side] |= {"held_out": asdict(Score(fmean(scored), len(runs), len(runs) - len(scored)))}

@@ -117,7 +117,7 @@ def summarise(lanes: list[Lane], audits: list[JobAudit], seconds: float) -> None
     for name, resumed in sorted(times.items()):
         print(f"{name:44}{len(resumed):6}{statistics.median(resumed):10.1f}{max(resumed):9.1f}")
     trials = sum(len(audit.trials) for audit in audits)
-    keeps = sum(audit.job.scores.get("keeps", 0) for audit in audits)
+    keeps = sum(audit.job.scores.keeps for audit in audits)
     again = sum(work.attempts > 0 for audit in audits for work in audit.work)
     print(
         f"\n{sum(map(len, times.values()))} faults in {seconds:.0f} s; {len(audits)} jobs, {trials} trials, "

@@ -62,8 +62,8 @@ class JobAudit:
         if self.job.state not in (JobState.COMPLETE, JobState.BUDGET_EXHAUSTED):
             yield f"it is {self.job.state}: {self.job.reason or self.job.waiting}"
         for each in self.experiments:
-            rests = each.status == Status.PROMISING and each.number in self.job.scores["next"]
-            if not (Status(each.status).decided or rests) or each.status == Status.ABANDONED:
+            rests = each.status == Status.PROMISING and each.number in self.job.scores.next
+            if not (each.status.decided or rests) or each.status == Status.ABANDONED:
                 yield f"experiment {each.number} is left {each.status}"
 
     def _stored_once(self) -> Iterator[str]:
@@ -80,7 +80,7 @@ class JobAudit:
                 yield f"the trial {run} was stored {times} times"
 
     def _counted_once(self) -> Iterator[str]:
-        if (counted := self.job.scores.get("trials")) != len(self.trials):
+        if (counted := self.job.scores.trials) != len(self.trials):
             yield f"its search counted {counted} trials, and {len(self.trials)} are stored"
         paid = [work for work in self.work if work.state == WorkState.DONE and work.order["kind"] == "proposal"]
         logged = [each for each in self.experiments if each.origin == Origin.PROPOSAL]
@@ -116,7 +116,7 @@ class JobAudit:
         landings: Counter[int] = Counter()
         for commit, keep in keeps.items():
             after, before = ({*mended(entry.path for entry in list_tree(repo, at))} for at in (commit, f"{commit}^"))
-            landings[min([keep.number, *keep.evidence["landed_with"]])] += len(after) - len(before)
+            landings[min([keep.number, *keep.evidence.landed_with])] += len(after) - len(before)
         yield from (f"the landing of experiment {number} mends nothing" for number, n in landings.items() if n < 1)
 
     def _files_of(self, commit: str) -> list[str]:

@@ -15,7 +15,6 @@ from farm.settings import settings
 from farm.store import jobs, retention
 from farm.store.database import Database, open_database
 from farm.store.tables import Job
-from farm.words import JobState
 
 
 def gc(
@@ -56,7 +55,7 @@ def _delete(db: Database, job_id: int, *, force: bool) -> str:
 
 
 def _reason_to_keep(job: Job, *, force: bool) -> str:
-    if not JobState(job.state).ended:
+    if not job.state.ended:
         return f"{job.name} is {job.state}. End it first, with `farm cancel {job.name}`."
     if job.parent_id is not None:
         return f"{job.name} is a fork, and is deleted with the job that it came from."

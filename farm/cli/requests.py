@@ -62,7 +62,7 @@ def _say(db: Database, job: Job, done: str) -> None:
     with db.read() as conn:
         job = get_job(conn, job.id)
         driven = is_driven(conn, job)
-    if JobState(job.state).ended:
+    if job.state.ended:
         done += " The job has ended: raise its [stop] limits and run it again."
     elif job.farm and not driven:
         done += " The job is not running: the same `farm run` carries on with it."

@@ -43,7 +43,7 @@ def submit(
         count_earlier_spending(db, budget, job.spent_usd)
         jobs.append(job)
         ended = "has already ended. To go on, raise its budget in [stop], or pass --restart"
-        print(printable(f"{job.name} {ended if JobState(job.state).ended else 'is queued'}."), flush=True)
+        print(printable(f"{job.name} {ended if job.state.ended else 'is queued'}."), flush=True)
     _warn_of_no_worker(db, jobs)
     if wait and jobs:
         jobs = _wait(db, jobs)

@@ -82,7 +82,7 @@ class Batch(ExitStack):
             return
         for job_id in self._ids:
             print_result(self._db, job_id)
-        if not all(JobState(job.state).ended for job in self._jobs()):
+        if not all(job.state.ended for job in self._jobs()):
             print("\nPaused. The same command carries on" + (", without --restart." if self._restarted else "."))
 
     def succeeded(self) -> bool:
@@ -109,7 +109,7 @@ class Batch(ExitStack):
             job = jobs.job_in(conn, spec.repo, spec.name)
             if job is None:
                 return
-            if not job.farm.startswith(home_tag()) and not JobState(job.state).ended and jobs.is_driven(conn, job):
+            if not job.farm.startswith(home_tag()) and not job.state.ended and jobs.is_driven(conn, job):
                 raise FarmError(f"{busy} with `farm pause {spec.name}`.")
             work.take_over(conn, jobs.family(conn, job.id))
 

@@ -98,10 +98,7 @@ def fork_allowance(candidates: int | None, proposed: int, *, spends: bool) -> in
 def own_candidates(conn: Connection, job: Job) -> int | None:
     """`stop.candidates`, less what ended forks have used, and what running ones may use."""
     forks = conn.execute(select(*JOB.c["state", "spec", "scores"]).where(JOB.c.parent_id == job.id))
-    lent = sum(
-        fork.scores.get("proposals", 0) if JobState(fork.state).ended else fork.spec["stop"]["candidates"]
-        for fork in forks
-    )
+    lent = sum(fork.scores.proposals if fork.state.ended else fork.spec["stop"]["candidates"] for fork in forks)
     limit = load_spec(job).stop.candidates
     limit = FREE_CANDIDATES if limit is None and lent and not job.spent_usd else limit
     return None if limit is None else int(max(0, limit - lent))
@@ -125,7 +122,7 @@ def _reopen(conn: Connection, job: Job) -> None:
     """An ended job runs again, to judge what was added."""
     conn.execute(select(JOB.c.id).where(JOB.c.id == job.id).with_for_update(key_share=True))  # it may be ending now
     job = get_job(conn, job.id)
-    if not JobState(job.state).ended:
+    if not job.state.ended:
         return
     if job.parent_id is not None:
         raise FarmError(f"The fork {job.name} has ended. Send the patch to the job that it came from.")

@@ -84,7 +84,7 @@ def add(conn: Connection, job: Job, drafts: list[Draft], code: list[CommitPack])
 
 def retire(conn: Connection, job_id: int, name: str) -> None:
     """Keep a job's results under another name, and end what is left of its work."""
-    if not JobState(get_job(conn, job_id).state).ended:
+    if not get_job(conn, job_id).state.ended:
         set_state(conn, job_id, JobState.CANCELLED, "begun anew with --restart")
         work.cancel_job(conn, job_id)
     update_job(conn, job_id, name=name)

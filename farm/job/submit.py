@@ -76,7 +76,7 @@ def submit(
         say(f"{spec.name}: {moved}")
     with db.read() as conn:
         old = job_in(conn, spec.repo, spec.name)
-        if old and old.farm != farm and not JobState(old.state).ended and is_driven(conn, old):
+        if old and old.farm != farm and not old.state.ended and is_driven(conn, old):
             raise FarmError(f"{spec.name} is running on another farm. Stop it there, or `farm pause {spec.name}`.")
         scored = bool(old and storing.has_scores(conn, old))
     # A job that failed before its first score has nothing to carry on from, and its mend may be a new commit.
@@ -185,7 +185,7 @@ def _resume(db: Database, job: Job, source: CheckedOutJob, place: storing.Placem
     stopped = job.state in (JobState.FAILED, JobState.CANCELLED)
     rules_changed = (_in_effect(spec.stop, job), spec.accept) != (_in_effect(before.stop, job), before.accept)
     out_of_shared_money = job.state == JobState.BUDGET_EXHAUSTED and job.budget_id != place.budget_id
-    reopen = JobState(job.state).ended and (stopped or rules_changed or out_of_shared_money)
+    reopen = job.state.ended and (stopped or rules_changed or out_of_shared_money)
     with db.write() as conn:
         if revised or reopen:
             storing.revise(conn, job.id, spec, source.steering, protected)

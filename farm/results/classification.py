@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from farm.results.text import count
-from farm.store.reading import JobRow
+from farm.store.reading import Job
 from farm.words import Purpose
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class ClassTables:
     confusions: list[list[str]]
 
 
-def classification_of(conn: Connection, job: JobRow) -> Classification | None:
+def classification_of(conn: Connection, job: Job) -> Classification | None:
     """On the fixtures that both commits ran. None unless the prompt runner scores the job's answers as classes."""
     evaluate = job.spec["evaluate"]
     if evaluate.get("runner") != "prompt" or evaluate.get("verify") or evaluate.get("judge"):
@@ -125,9 +125,7 @@ def class_tables(found: Classification) -> ClassTables:
     return ClassTables(f"{caption} {source}.", classes, confusions)
 
 
-def _pairs(
-    conn: Connection, job: JobRow, commit: str, grader: "Grader", purpose: Purpose | None
-) -> dict[int, list[Pair]]:
+def _pairs(conn: Connection, job: Job, commit: str, grader: "Grader", purpose: Purpose | None) -> dict[int, list[Pair]]:
     """By fixture. A trial's own verdict stands: its reply is graded again only to see which class it gave."""
     from sqlmodel import col, select
 

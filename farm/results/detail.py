@@ -10,7 +10,7 @@ from farm.results.records import to_json
 from farm.results.text import dollars, duration, figures
 from farm.results.wording import commit_of, evidence_facts, mean_on, score_of, split_name, verdict_text
 from farm.store import reading
-from farm.store.reading import ExperimentRow, Fixture, JobRow, Trial
+from farm.store.reading import Experiment, Fixture, Job, Trial
 from farm.words import Origin, Outcome, Split
 
 UNNAMED = ("land", "confirm")  # version 0.1 ran these on commits that it did not list
@@ -33,12 +33,12 @@ class Run:
     cost_usd: float
 
 
-def own_commits(entry: ExperimentRow) -> set[str | None]:
+def own_commits(entry: Experiment) -> set[str | None]:
     """A change runs as another commit each time that it is moved along the tip."""
     return {entry.commit, *entry.evidence.commits}
 
 
-def runs_of(conn: Connection, entry: ExperimentRow, fixtures: Mapping[int, Fixture]) -> list[Run]:
+def runs_of(conn: Connection, entry: Experiment, fixtures: Mapping[int, Fixture]) -> list[Run]:
     own, side = own_commits(entry), "baseline" if entry.origin is Origin.BASELINE else "candidate"
     return [
         Run(
@@ -64,7 +64,7 @@ def _crashes(runs: list[Run]) -> str:
     return ", ".join(f"{number:,} of its {ran[split]:,} {split_name(split)} runs" for split, number in crashed.items())
 
 
-def experiment_facts(job: JobRow, entry: ExperimentRow, runs: list[Run]) -> dict[str, str]:
+def experiment_facts(job: Job, entry: Experiment, runs: list[Run]) -> dict[str, str]:
     score = None if entry.evidence.standing else score_of(job, entry)
     facts = {
         "Verdict": verdict_text(entry),

@@ -19,9 +19,9 @@ from farm.results.markdown import escape, render_summary
 from farm.results.records import fields_of, to_json
 from farm.results.summary import measurement_text, summarise
 from farm.results.text import one_line
-from farm.results.wording import branch_of, commit_of, failed_gate, mean_on, plateau_of, score_of
+from farm.results.wording import branch_of, commit_of, failed_gate, mean_on, metric_of, plateau_of, score_of
 from farm.store import reading
-from farm.store.reading import ExperimentRow, JobRow, in_flight
+from farm.store.reading import Experiment, Job, in_flight
 from farm.templates import templates
 from farm.words import Status
 
@@ -57,7 +57,7 @@ def short(commit: str | None) -> str:
     return commit[:length]
 
 
-def result_rows(job: JobRow, entries: Iterable[ExperimentRow]) -> Iterator[list[Cell]]:
+def result_rows(job: Job, entries: Iterable[Experiment]) -> Iterator[list[Cell]]:
     """A row for each verdict, one after each plateau, and one that says why the job ended."""
     yield ["commit", "structural", "score", "status", "description"]
     for entry in entries:
@@ -82,8 +82,8 @@ def result_rows(job: JobRow, entries: Iterable[ExperimentRow]) -> Iterator[list[
 
 
 def lab_rows(
-    job: JobRow,
-    entries: Iterable[ExperimentRow],
+    job: Job,
+    entries: Iterable[Experiment],
     seconds: Mapping[int, float],
     metrics: Mapping[int, Mapping[str, float]],
 ) -> Iterator[list[Cell]]:
@@ -99,7 +99,7 @@ def lab_rows(
             entry.parent,
             short(commit_of(job, entry)),
             score_of(job, entry),
-            " ".join(f"{name}={value:.6g}" for name, value in others.items() if name != job.metric),
+            " ".join(f"{name}={value:.6g}" for name, value in others.items() if name != metric_of(job)),
             entry.status,
             round(seconds.get(entry.number, 0.0), 2),
             entry.description or entry.reason,
@@ -118,7 +118,7 @@ def _settings(spec: JobSpec) -> str:
 
 
 def lab_pages(
-    conn: Connection, job: JobRow, entries: list[ExperimentRow], seconds: Mapping[int, float]
+    conn: Connection, job: Job, entries: list[Experiment], seconds: Mapping[int, float]
 ) -> Iterator[tuple[str, str]]:
     spec = JobSpec.model_validate(job.spec)
     values = {
@@ -144,12 +144,12 @@ TRACES = "traces/*/trial-*.json"
 FILES = ("results.tsv", ".lab/results.tsv", ".lab/.gitignore", "traces/.gitignore", *(f".lab/{p}" for p in PAGES))
 
 
-def _mark(job: JobRow) -> str:
+def _mark(job: Job) -> str:
     """Keeps the journal and the held-out traces out of git, and says whose they are."""
     return f"# Written by `farm export {job.name}`.\n*\n"
 
 
-def _refuse_foreign_files(job: JobRow, folder: Path) -> None:
+def _refuse_foreign_files(job: Job, folder: Path) -> None:
     mark = folder / ".lab" / ".gitignore"
     if mark.is_file() and mark.read_bytes() == _mark(job).encode():
         return
@@ -162,7 +162,7 @@ def _write(path: Path, content: str) -> None:
     path.write_text(content, encoding="utf-8", errors="replace")
 
 
-def _write_traces(conn: Connection, job: JobRow, folder: Path) -> int:
+def _write_traces(conn: Connection, job: Job, folder: Path) -> int:
     for stale in folder.glob(TRACES):
         stale.unlink()
     _write(folder / "traces" / ".gitignore", _mark(job))
@@ -176,7 +176,7 @@ def _write_traces(conn: Connection, job: JobRow, folder: Path) -> int:
     return written
 
 
-def export_job(conn: Connection, job: JobRow, folder: Path, *, traces: bool = True, force: bool = False) -> int:
+def export_job(conn: Connection, job: Job, folder: Path, *, traces: bool = True, force: bool = False) -> int:
     """Writes results.tsv, .lab/ and traces/, and gives the number of traces."""
     if not force:
         _refuse_foreign_files(job, folder)

@@ -8,14 +8,14 @@ from farm.results.detail import Run, experiment_facts, trace_parts
 from farm.results.terminal import STYLES, new_console, new_table, print_facts, print_table
 from farm.results.text import count, digits_for, duration, figure, one_line, printable, shorten
 from farm.results.wording import commit_of, reason_of, score_of, split_name
-from farm.store.reading import ExperimentRow, JobRow, Trial
+from farm.store.reading import Experiment, Job, Trial
 from farm.words import Outcome
 
 TRIALS_SHOWN = 60
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
-def print_log(job: JobRow, entries: list[ExperimentRow]) -> None:
+def print_log(job: Job, entries: list[Experiment]) -> None:
     """Laid out by hand: a Rich table takes seconds for thousands of rows."""
     console = new_console()
 
@@ -37,7 +37,7 @@ def print_log(job: JobRow, entries: list[ExperimentRow]) -> None:
         print("\n".join(line for line, _ in lines))
 
 
-def print_experiment(job: JobRow, entry: ExperimentRow, diff: str, runs: list[Run]) -> None:
+def print_experiment(job: Job, entry: Experiment, diff: str, runs: list[Run]) -> None:
     console = new_console()
     console.print(Text(f"{job.name} #{entry.number}: {one_line(entry.description) or entry.status}", "bold"))
     print_facts(console, experiment_facts(job, entry, runs))

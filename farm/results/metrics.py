@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
 from farm.errors import FarmError
+from farm.evidence import Scoreboard
 from farm.job.spec import JobSpec
 from farm.settings import LONG_LIVED
 from farm.store.database import UNAVAILABLE, Database, now
@@ -55,7 +56,7 @@ def _backlog(conn: Connection) -> Metric:
     backlog: Counter[tuple[str, ...]] = Counter({("", "0"): 0})
     for job in conn.execute(select(*JOB.c["id", "spec", "scores"]).where(OURS, JOB.c.state == JobState.RUNNING)):
         needs = Requirements.of(JobSpec.model_validate(job.spec))
-        unordered = job.scores.get("backlog", 1)  # a job that has not begun can use a slot
+        unordered = 1 if job.scores == Scoreboard() else job.scores.backlog  # one that has not begun can use a slot
         backlog[",".join(needs.labels), str(needs.gpus)] += queued[job.id] + unordered
     return _gauge("backlog", "Work that waits for a slot, by what its jobs ask for", ["labels", "gpus"], backlog)
 

@@ -10,7 +10,7 @@ from farm.results import wording
 from farm.results.text import count, figure, figures, one_line, percent, shorten
 from farm.store import reading
 from farm.store.database import now
-from farm.store.reading import JobRow
+from farm.store.reading import Job
 from farm.words import JobState, Split, Status
 
 Tone = Literal["failed", "attention", "active", "gained", "quiet"]
@@ -47,7 +47,7 @@ class Overview:
         return self.tone in ("failed", "attention")
 
 
-def is_contradicted(conn: Connection, job: JobRow) -> bool:
+def is_contradicted(conn: Connection, job: Job) -> bool:
     """Whether the last measurement shows a loss, or finds no gain at all where a proof had promised one."""
     gain = job.scores.gain
     if gain is None or gain.value > 0:
@@ -59,7 +59,7 @@ def is_contradicted(conn: Connection, job: JobRow) -> bool:
     )
 
 
-def measured_means(job: JobRow) -> tuple[float, float] | None:
+def measured_means(job: Job) -> tuple[float, float] | None:
     """The baseline's and the best's mean in the last measurement. No other two means may be compared."""
     scores = job.scores
     if scores.gain is None:
@@ -77,7 +77,7 @@ def change_text(before: float, after: float) -> str:
     )
 
 
-def result_text(job: JobRow) -> str:
+def result_text(job: Job) -> str:
     scores = job.scores
     if means := measured_means(job):
         return " → ".join(figures(*means)) + change_text(*means)
@@ -90,7 +90,7 @@ def result_text(job: JobRow) -> str:
     return "not measured"
 
 
-def _warnings(conn: Connection, job: JobRow, counts: Counter[Status]) -> list[str]:
+def _warnings(conn: Connection, job: Job, counts: Counter[Status]) -> list[str]:
     warnings = [job.branch_note] if job.branch_note else []
     for status, fate in FAILURES.items():
         if counts[status] >= FEWEST_FAILURES and 2 * counts[status] > counts.total():
@@ -101,7 +101,7 @@ def _warnings(conn: Connection, job: JobRow, counts: Counter[Status]) -> list[st
     return warnings
 
 
-def overview_of(conn: Connection, job: JobRow, counts: Counter[Status], moment: float) -> Overview:
+def overview_of(conn: Connection, job: Job, counts: Counter[Status], moment: float) -> Overview:
     unattended, contradicted = wording.is_unattended(job, moment), is_contradicted(conn, job)
     warnings = ["The last measurement does not bear out what was kept. Do not merge it."] if contradicted else []
     warnings += _warnings(conn, job, counts)
@@ -121,7 +121,7 @@ def overview_of(conn: Connection, job: JobRow, counts: Counter[Status], moment: 
         repo=job.repo,
         base_commit=job.base_commit[:7],
         goal=job.spec["goal"],
-        metric=job.metric,
+        metric=wording.metric_of(job),
         state="waiting" if unattended else STATE_NAMES.get(job.state, job.state),
         tone=tone,
         note=wording.state_note(job, moment),
@@ -136,7 +136,7 @@ def overview_of(conn: Connection, job: JobRow, counts: Counter[Status], moment: 
     )
 
 
-def overviews(conn: Connection, jobs: list[JobRow]) -> list[Overview]:
+def overviews(conn: Connection, jobs: list[Job]) -> list[Overview]:
     """Those that need attention, then those that have not ended, then the newest. A fork follows its parent."""
     counts, moment = reading.status_counts(conn, [job.id for job in jobs]), now(conn)
     families: defaultdict[int, list[Overview]] = defaultdict(list)

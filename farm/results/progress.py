@@ -18,7 +18,7 @@ from farm.results.text import figures, one_line, shorten
 from farm.results.wording import failed_gate, plateau_of, score_of, stages_text
 from farm.store import reading
 from farm.store.database import Database
-from farm.store.reading import ExperimentRow, JobRow
+from farm.store.reading import Experiment, Job
 from farm.words import Origin, Status
 
 # A job's verdicts as they come, each as one status line.
@@ -26,13 +26,13 @@ from farm.words import Origin, Status
 DISCARDS = {Status.DISCARD, Status.CRASH, Status.INTERESTING, Status.REFUSED}
 
 
-def in_order_of_verdict(entries: list[ExperimentRow]) -> list[ExperimentRow]:
+def in_order_of_verdict(entries: list[Experiment]) -> list[Experiment]:
     """Those that are not in flight. A promising change has no verdict yet, and stands where it was proposed."""
     settled = (entry for entry in entries if not reading.in_flight(entry.status))
     return sorted(settled, key=lambda e: (e.origin is not Origin.BASELINE, e.decided_at or e.created_at, e.number))
 
 
-def baseline_is_in(job: JobRow) -> bool:
+def baseline_is_in(job: Job) -> bool:
     """Whether the search has gone on from measuring the baseline, whose row is there from the start."""
     return bool(job.scores.proposals and job.scores.baseline and job.scores.baseline.held_in.runs)
 
@@ -41,14 +41,14 @@ class Feed:
     """Follows one job. A poll reads only the experiments whose verdict it has not yet given."""
 
     def __init__(self) -> None:
-        self.pending: list[ExperimentRow] = []
+        self.pending: list[Experiment] = []
         self._start = 0  # all numbers below it have been given
         self._given: set[int] = set()
         self._promising: set[int] = set()
         self._keeps = self._discards = 0
         self._best: float | None = None
 
-    def poll(self, conn: Connection, job: JobRow) -> list[tuple[ExperimentRow, str]]:
+    def poll(self, conn: Connection, job: Job) -> list[tuple[Experiment, str]]:
         """The experiments that are newly decided or promising, each with its line."""
         entries = reading.experiments(conn, job, self._start, self._given)
         self.pending = [entry for entry in entries if not entry.status.decided]
@@ -62,7 +62,7 @@ class Feed:
             self._start += 1
         return [(entry, self._line(job, entry)) for entry in fresh]
 
-    def _line(self, job: JobRow, entry: ExperimentRow) -> str:
+    def _line(self, job: Job, entry: Experiment) -> str:
         score = score_of(job, entry)
         if entry.origin is Origin.BASELINE:
             self._best = score
@@ -89,7 +89,7 @@ class ProgressWatcher:
     def __init__(self, db: Database, job_ids: Collection[int], console: Console) -> None:
         self.db, self.job_ids, self.console = db, job_ids, console
         self.feeds: defaultdict[int, Feed] = defaultdict(Feed)
-        self.jobs: list[JobRow] = []
+        self.jobs: list[Job] = []
         self.notes: dict[int, str] = {}
 
     def poll(self) -> list[Text]:

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from farm.evidence import Evidence, Gain, Score, Standing, Weakness
 from farm.results.classification import Classification, classification_of
-from farm.results.wording import branch_of, commit_of, score_of, state_note
-from farm.store.reading import ExperimentRow, JobRow
+from farm.results.wording import branch_of, commit_of, metric_of, score_of, state_note
+from farm.store.reading import Experiment, Job
 from farm.words import JobState, Origin, Split, Status
 
 UNMEASURED = Score(None, 0, 0)
@@ -82,14 +82,14 @@ def _result(commit: str, number: int, standing: Standing | None) -> CommitResult
     return CommitResult(commit, number, *(value for score in scores for value in astuple(score)))
 
 
-def job_result(conn: Connection, job: JobRow, now: float) -> JobResult:
+def job_result(conn: Connection, job: Job, now: float) -> JobResult:
     scores = job.scores
     return JobResult(
         name=job.name,
         repo=job.repo,
         state=job.state,
         reason=state_note(job, now),
-        metric=job.metric,
+        metric=metric_of(job),
         branch=branch_of(job),
         branch_note=job.branch_note,
         baseline=_result(job.base_commit, 0, scores.baseline),
@@ -110,7 +110,7 @@ def job_result(conn: Connection, job: JobRow, now: float) -> JobResult:
     )
 
 
-def experiment_result(job: JobRow, entry: ExperimentRow) -> ExperimentResult:
+def experiment_result(job: Job, entry: Experiment) -> ExperimentResult:
     return ExperimentResult(
         number=entry.number,
         status=entry.status,

@@ -12,10 +12,10 @@ from farm.results import wording
 from farm.results.classification import ClassTables, class_tables, classification_of
 from farm.results.overview import Overview, change_text, measured_means, overview_of
 from farm.results.text import count, dollars, duration, figures
-from farm.results.wording import branch_of, gain_words, split_name, standing_text
+from farm.results.wording import branch_of, gain_words, metric_of, split_name, standing_text
 from farm.store import reading
 from farm.store.database import now
-from farm.store.reading import ExperimentRow, JobRow
+from farm.store.reading import Experiment, Job
 from farm.words import MEASURED, MODEL_USAGE, JobState, Split, Status
 
 EXAMPLES = 3  # of fixtures that got better, and of those that got worse
@@ -79,10 +79,10 @@ class Summary:
     facts: dict[str, str]
 
 
-def maximises(job: JobRow) -> bool:
+def maximises(job: Job) -> bool:
     """As `EvaluateSpec.maximise`, whose import would slow `farm status`."""
     direction = job.spec["evaluate"]["direction"]
-    return bool(direction == "max" if direction else job.metric not in LOWER_IS_BETTER)
+    return bool(direction == "max" if direction else metric_of(job) not in LOWER_IS_BETTER)
 
 
 def measurement_text(scores: Scoreboard) -> str:
@@ -90,15 +90,15 @@ def measurement_text(scores: Scoreboard) -> str:
     return f"On {split_name(scores.gain.split)}, the best was {gain_words(scores.gain)}." if scores.gain else ""
 
 
-def _measured(job: JobRow, gain: Gain, overview: Overview) -> list[str]:
+def _measured(job: Job, gain: Gain, overview: Overview) -> list[str]:
     where, means = INPUTS[gain.split or Split.HELD_IN], measured_means(job)
     if means is None:
-        headline = f"{job.metric} was compared on {where}."
+        headline = f"{metric_of(job)} was compared on {where}."
     elif len(set(shown := figures(*means))) == 1:
-        headline = f"{job.metric} stayed at {shown[0]} on {where}."
+        headline = f"{metric_of(job)} stayed at {shown[0]} on {where}."
     else:
         moved = "rose" if means[1] > means[0] else "fell"
-        headline = f"{job.metric} {moved} from {shown[0]} to {shown[1]}{change_text(*means)} on {where}."
+        headline = f"{metric_of(job)} {moved} from {shown[0]} to {shown[1]}{change_text(*means)} on {where}."
     lines = [headline, f"Run afresh in pairs with the baseline, the best was {gain_words(gain)}."]
     before, after = (
         getattr(side, gain.split or Split.HELD_IN, None) for side in (job.scores.baseline, job.scores.best)
@@ -110,16 +110,16 @@ def _measured(job: JobRow, gain: Gain, overview: Overview) -> list[str]:
     return lines
 
 
-def _not_measured(job: JobRow, keeps: list[ExperimentRow]) -> list[str]:
+def _not_measured(job: Job, keeps: list[Experiment]) -> list[str]:
     lines = [f"{count(len(keeps), 'change')} kept{'' if job.state.ended else ' so far'}."]
     if proof := keeps[-1].evidence.landed:
         where = INPUTS[proof.split or Split.HELD_IN]
-        lines.append(f"In the latest proof, {job.metric} was {gain_words(proof)} on {where}.")
+        lines.append(f"In the latest proof, {metric_of(job)} was {gain_words(proof)} on {where}.")
     total = "was not measured" if job.state.ended else "is measured when the job ends"
     return [*lines, f"The total gain over the baseline {total}."]
 
 
-def _nothing_kept(conn: Connection, job: JobRow, counts: Counter[Status]) -> list[str]:
+def _nothing_kept(conn: Connection, job: Job, counts: Counter[Status]) -> list[str]:
     if not job.state.ended:
         return ["No change is proven yet." if job.scores.proposals else "The baseline is being measured."]
     lines = ["No change was proven to help, so the baseline stays." if counts else "No change was tried."]
@@ -131,18 +131,18 @@ def _nothing_kept(conn: Connection, job: JobRow, counts: Counter[Status]) -> lis
     return lines
 
 
-def group_by_landing(keeps: list[ExperimentRow]) -> list[list[ExperimentRow]]:
-    landings: defaultdict[frozenset[int], list[ExperimentRow]] = defaultdict(list)
+def group_by_landing(keeps: list[Experiment]) -> list[list[Experiment]]:
+    landings: defaultdict[frozenset[int], list[Experiment]] = defaultdict(list)
     for keep in keeps:
         landings[frozenset([keep.number, *keep.evidence.landed_with])].append(keep)
     return list(landings.values())
 
 
-def _changes(entries: list[ExperimentRow]) -> list[tuple[int, str]]:
+def _changes(entries: list[Experiment]) -> list[tuple[int, str]]:
     return [(entry.number, entry.description) for entry in entries]
 
 
-def _proof_text(keeps: list[ExperimentRow], *, with_gain: bool) -> str:
+def _proof_text(keeps: list[Experiment], *, with_gain: bool) -> str:
     text = "Proven together" if len(keeps) > 1 else "Proven alone"
     if all(keep.evidence.simplification for keep in keeps):
         text = "Shorter, and proven to lose nothing"
@@ -151,7 +151,7 @@ def _proof_text(keeps: list[ExperimentRow], *, with_gain: bool) -> str:
     return text
 
 
-def _landings(keeps: list[ExperimentRow], *, with_gains: bool) -> list[ChangeGroup]:
+def _landings(keeps: list[Experiment], *, with_gains: bool) -> list[ChangeGroup]:
     """A proof stops when it is ahead, so proofs' gains add up to too much. They give way to the measured total."""
     groups: list[ChangeGroup] = []
     for landing in group_by_landing(keeps):
@@ -163,7 +163,7 @@ def _landings(keeps: list[ExperimentRow], *, with_gains: bool) -> list[ChangeGro
     return groups
 
 
-def _next(conn: Connection, job: JobRow) -> ChangeGroup | None:
+def _next(conn: Connection, job: Job) -> ChangeGroup | None:
     if not job.scores.next:
         return None
     gain = job.scores.next_gain
@@ -173,7 +173,7 @@ def _next(conn: Connection, job: JobRow) -> ChangeGroup | None:
     )
 
 
-def examples_of(conn: Connection, job: JobRow) -> tuple[str, list[Example]]:
+def examples_of(conn: Connection, job: Job) -> tuple[str, list[Example]]:
     """The fixtures that moved most. A crash counts as the greatest move."""
     if job.scores.gain is None:
         return "", []
@@ -203,7 +203,7 @@ def examples_of(conn: Connection, job: JobRow) -> tuple[str, list[Example]]:
     return text, better[:EXAMPLES] + worse[:EXAMPLES]
 
 
-def take_command(job: JobRow) -> str:
+def take_command(job: Job) -> str:
     """A branch that once moved and now cannot is checked out, or has the user's commits, so a new one is named."""
     branch, pull = branch_of(job), ["farm", "pull", job.name]
     if job.published_commit == job.branch_commit:
@@ -214,11 +214,11 @@ def take_command(job: JobRow) -> str:
     return f"{shlex.join(pull)} && {shlex.join(['git', 'merge', branch])}"
 
 
-def _facts(job: JobRow, counts: Counter[Status]) -> dict[str, str]:
+def _facts(job: Job, counts: Counter[Status]) -> dict[str, str]:
     scores = job.scores
     facts = {
         "Repo": f"{job.repo}, from {job.base_commit[:7]}",
-        "Metric": f"{job.metric}, {'higher' if maximises(job) else 'lower'} is better",
+        "Metric": f"{metric_of(job)}, {'higher' if maximises(job) else 'lower'} is better",
         "Baseline": standing_text(scores.baseline, scores.best),
         "Best": standing_text(scores.best, scores.baseline) if scores.keeps else "",
         "In flight": "" if job.state.ended else wording.stages_text(counts),
@@ -226,7 +226,7 @@ def _facts(job: JobRow, counts: Counter[Status]) -> dict[str, str]:
     return {label: fact for label, fact in facts.items() if fact}
 
 
-def summarise(conn: Connection, job: JobRow) -> Summary:
+def summarise(conn: Connection, job: Job) -> Summary:
     scores, counts = job.scores, reading.status_counts(conn, [job.id])[job.id]
     overview, keeps = overview_of(conn, job, counts, now(conn)), reading.keeps(conn, job)
     if scores.gain:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from farm.evidence import Gain, Score, Standing
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
 from farm.results.text import DIGITS, count, digits_for, dollars, figure
-from farm.store.reading import ExperimentRow, JobRow
+from farm.store.reading import Experiment, Job
 from farm.words import JobState, Origin, Outcome, Split, Status
 
 if TYPE_CHECKING:
@@ -30,8 +30,12 @@ VERDICTS = {
 }
 
 
-def branch_of(job: JobRow, kind: str = "best") -> str:
+def branch_of(job: Job, kind: str = "best") -> str:
     return f"farm/{job.name}/{kind}"
+
+
+def metric_of(job: Job) -> str:
+    return str(job.spec["evaluate"]["metric"])
 
 
 def split_name(split: str | None) -> str:
@@ -39,16 +43,16 @@ def split_name(split: str | None) -> str:
     return (split or Split.HELD_IN).replace("_", "-")
 
 
-def candidate_limit(job: JobRow) -> int | None:
+def candidate_limit(job: Job) -> int | None:
     limit: int | None = job.spec["stop"]["candidates"]
     return FREE_CANDIDATES if limit is None and not job.spent_usd else limit
 
 
-def plateau_of(job: JobRow) -> int:
+def plateau_of(job: Job) -> int:
     return job.spec["stop"]["plateau"] or PLATEAU
 
 
-def commit_of(job: JobRow, entry: ExperimentRow) -> str | None:
+def commit_of(job: Job, entry: Experiment) -> str | None:
     """The commit in the user's history where there is one, else the farm's own."""
     if entry.origin is Origin.BASELINE and job.parent_id is None:
         return job.base_commit
@@ -60,7 +64,7 @@ def mean_on(standing: Standing | None, split: str | None = None) -> float | None
     return score.mean if score else None
 
 
-def score_of(job: JobRow, entry: ExperimentRow) -> float | None:
+def score_of(job: Job, entry: Experiment) -> float | None:
     """An experiment's held-in score, where one was measured. A keep has the best's, from when it landed."""
     standing = job.scores.baseline if entry.origin is Origin.BASELINE else entry.evidence.standing
     if (mean := mean_on(standing)) is not None:
@@ -69,7 +73,7 @@ def score_of(job: JobRow, entry: ExperimentRow) -> float | None:
     return entry.evidence.score if entry.evidence.commits and entry.status is not Status.CRASH else None
 
 
-def failed_gate(entry: ExperimentRow) -> bool:
+def failed_gate(entry: Experiment) -> bool:
     return entry.evidence.failure == Outcome.GATE_FAILED
 
 
@@ -110,7 +114,7 @@ def numbers_text(numbers: list[int]) -> str:
     return ", ".join(f"#{number}" for number in numbers)
 
 
-def reason_of(entry: ExperimentRow) -> str:
+def reason_of(entry: Experiment) -> str:
     """A keep needs no reason but its proof."""
     proof, others = entry.evidence.landed, entry.evidence.landed_with
     if entry.reason or not proof:
@@ -119,14 +123,14 @@ def reason_of(entry: ExperimentRow) -> str:
     return f"Proven {company} on {split_name(proof.split)}, over {count(proof.runs, 'pair')} of runs."
 
 
-def verdict_text(entry: ExperimentRow) -> str:
+def verdict_text(entry: Experiment) -> str:
     verdict = VERDICTS[entry.status]
     if entry.status is Status.KEEP and entry.evidence.simplification:
         verdict += " as a simplification"
     return f"{verdict}. {reason_of(entry)}".rstrip()
 
 
-def evidence_facts(entry: ExperimentRow) -> dict[str, str]:
+def evidence_facts(entry: Experiment) -> dict[str, str]:
     """The proof first. The runs that chose a change flatter it, and those of a crash say nothing of its worth."""
     evidence, facts = entry.evidence, {}
     if evidence.landed:
@@ -168,11 +172,11 @@ def stop_text(stop: "StopSpec", *, spends: bool) -> str:
     return f"{', '.join(filter(None, rules))}, or after two plateaus, whichever comes first"
 
 
-def is_unattended(job: JobRow, now: float) -> bool:
+def is_unattended(job: Job, now: float) -> bool:
     return job.state is JobState.RUNNING and job.lease_until < now
 
 
-def state_note(job: JobRow, now: float) -> str:
+def state_note(job: Job, now: float) -> str:
     """Why the job ended, or why it does not move."""
     if is_unattended(job, now):
         return "No farm is running it: " + ("`farm run` resumes it." if job.farm else "it waits for a scheduler.")

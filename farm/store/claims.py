@@ -120,7 +120,7 @@ def renew(conn: Connection, worker: str, leases: Collection[str], seconds: float
 
 def still_wanted(conn: Connection, worker: str) -> set[str]:
     """The worker's leases whose work should go on."""
-    return {lease for lease, state in conn.execute(WANTED, {"name": worker}) if not JobState(state).ended}
+    return {lease for lease, state in conn.execute(WANTED, {"name": worker}) if not state.ended}
 
 
 def finish(conn: Connection, claim: Claim, result: Result) -> bool:

@@ -5,37 +5,14 @@ fixtures, and with the contents of its submodules and LFS files. A `branch_commi
 on the user's real history.
 """
 
-import json
 from typing import Any
 
-from sqlalchemy import BigInteger, Dialect, Index, LargeBinary, Table, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import BigInteger, Index, LargeBinary, Table, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-# Column types that take the same values on SQLite and PostgreSQL.
-
-
-class SafeText(TypeDecorator[str]):
-    """Text from users, models or their programs. PostgreSQL refuses NUL, and both refuse lone surrogates."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="replace").decode().replace("\0", "\ufffd")
-
-
-class JsonText(TypeDecorator[Any]):
-    """JSON kept as text, since PostgreSQL's own type refuses infinities."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
-
+from farm.evidence import Evidence, Scoreboard
+from farm.store.columns import EnumText, EvidenceJson, JsonText, SafeText, ScoreboardJson
+from farm.words import JobState, Origin, Status
 
 Json = dict[str, Any]
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
@@ -66,7 +43,7 @@ class Job(SQLModel, table=True):
     measure: str  # a digest of all that decides a score
     steering: str = Field(default="", sa_type=SafeText)
     protected: list[str] = Field(default_factory=list, sa_type=JsonText)  # paths that no edit may touch
-    state: str = Field(index=True)
+    state: JobState = Field(sa_type=EnumText(JobState), index=True)
     reason: str = Field(default="", sa_type=SafeText)  # why it ended
     waiting: str = Field(default="", sa_type=SafeText)  # why its work does not run
     priority: int = 0
@@ -79,7 +56,7 @@ class Job(SQLModel, table=True):
     next_commit: str = ""  # real: where farm/NAME/next belongs; empty for no such branch
     published_next: str = ""  # real: where the farm last put that branch
     branch_note: str = Field(default="", sa_type=SafeText)  # why a branch was not moved
-    scores: Json = Field(default_factory=dict, sa_type=JsonText)  # a Scoreboard
+    scores: Scoreboard = Field(default_factory=Scoreboard, sa_type=ScoreboardJson)
     search: Json = Field(default_factory=dict, sa_type=JsonText)  # the search's own state
     spent_usd: float = 0  # with its forks'
     reported_costs: Json = Field(default_factory=dict, sa_type=JsonText)  # a PastRuns for each command's digest
@@ -124,8 +101,8 @@ class Experiment(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     job_id: int = Field(foreign_key="job.id")
     number: int
-    origin: str
-    status: str
+    origin: Origin = Field(sa_type=EnumText(Origin))
+    status: Status = Field(sa_type=EnumText(Status))
     parent: int | None = None  # the experiment whose code it changed
     commit: str | None = None  # visible
     branch_commit: str | None = None  # real, once kept
@@ -137,7 +114,7 @@ class Experiment(SQLModel, table=True):
     reason: str = Field(default="", sa_type=SafeText)
     diff: str = Field(default="", sa_type=SafeText)
     files: list[str] = Field(default_factory=list, sa_type=JsonText)
-    evidence: Json = Field(default_factory=dict, sa_type=JsonText)  # an Evidence
+    evidence: Evidence = Field(default_factory=Evidence, sa_type=EvidenceJson)
     search: Json = Field(default_factory=dict, sa_type=JsonText)  # the search's own state
     cost_usd: float = 0
     created_at: float

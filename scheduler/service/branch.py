@@ -12,7 +12,6 @@ from farm.results import wording
 from farm.results.text import figure
 from farm.store.database import Database
 from farm.store.jobs import JOB, get_job, holds, load_spec, update_job
-from farm.store.reading import load_evidence
 from farm.store.tables import Experiment, Job
 from farm.words import Split
 from scheduler.briefs.text import render, short_line
@@ -53,7 +52,7 @@ def reconcile(db: Database, job_id: int, owner: str) -> list[tuple[Experiment, s
     landed = []
     for keep in state.keeps:
         if experiment := experiments.get(keep.experiment):
-            commit = add(keep, job.branch_commit, proof_text(job, load_evidence(experiment.evidence)))
+            commit = add(keep, job.branch_commit, proof_text(job, experiment.evidence))
             _record(db, job, owner, keep.experiment, commit)
             landed.append((experiment, commit))
     head = ""

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
@@ -164,7 +163,7 @@ class Driver:
     def take_fork(self, fork_id: int) -> None:
         with self._db.read() as conn:
             fork, kept = get_job(conn, fork_id), forks.kept_by(conn, fork_id)
-        if JobState(fork.state).ended:
+        if fork.state.ended:
             forks.bring_back(self.loaded, fork, kept)
             self.outdated = True
             self._after_news()
@@ -180,7 +179,7 @@ class Driver:
         if not self.scores_due:
             scores = loaded.search.scoreboard()
             self._take_changes()
-            self._columns["scores"], self._scores_at = asdict(scores), time.monotonic()
+            self._columns["scores"], self._scores_at = scores, time.monotonic()
             if scores.plateaus > self._plateaus and not self._plans and (plan := forks.plan_at_plateau(loaded)):
                 self._plans.append((plan, None))
             self._plateaus = scores.plateaus
@@ -323,10 +322,10 @@ def allowance_of(conn: Connection, job: Job) -> float:
         row.id: Share(
             row.spent_usd,
             StopSpec.model_validate(row.spec["stop"]).usd,
-            row.scores.get("keeps", 0),
-            bool(row.scores.get("next")),
+            row.scores.keeps,
+            bool(row.scores.next),
         )
         for row in conn.execute(sharing.where(JOB.c.parent_id.is_(None)))
-        if row.id == head or not JobState(row.state).ended
+        if row.id == head or not row.state.ended
     }
     return min(left, allowances(cap.cap_usd - cap.spent_usd, shares)[head])

@@ -193,7 +193,7 @@ class JobLifecycle:
                 self._context.wake()
                 return
             for member in family(conn, self.id):
-                if not JobState(get_job(conn, member).state).ended:
+                if not get_job(conn, member).state.ended:
                     own = ending if member == self.id else Ending(JobState.CANCELLED, "Its parent has ended.")
                     set_state(conn, member, own.state, own.reason)
             work.cancel_job(conn, self.id)
@@ -203,7 +203,7 @@ class JobLifecycle:
     def _is_wanted_again(self, conn: Connection, ending: Ending) -> bool:
         """Whether it was submitted again, or given a patch or a fork, while it was ending."""
         job = get_job(conn, self.id)
-        if not self.driver or JobState(job.state).ended:
+        if not self.driver or job.state.ended:
             return False
         asked = conn.execute(OPEN_REQUESTS.where(REQUEST.c.job_id == self.id)).first()
         if asked and ending.state is not JobState.FAILED:

@@ -18,9 +18,7 @@ from farm.job.spec import NotifySpec
 from farm.results.overview import STATE_NAMES
 from farm.results.summary import measurement_text
 from farm.results.wording import gain_words, numbers_text, split_name
-from farm.store.reading import load_evidence, load_scoreboard
 from farm.store.tables import Experiment, Job
-from farm.words import JobState
 from scheduler.briefs.text import short_line
 
 SECONDS = 15  # for the command, and again for the webhook
@@ -52,7 +50,7 @@ def objection(spec: NotifySpec, allowed: bool) -> str:
 
 
 def kept(job: Job, experiment: Experiment, commit: str) -> Notification:
-    evidence = load_evidence(experiment.evidence)
+    evidence = experiment.evidence
     text = f"{job.name}: kept experiment {experiment.number}: {experiment.description}"
     if proof := evidence.landed:
         company = f", together with {numbers_text(evidence.landed_with)}" if evidence.landed_with else ""
@@ -61,7 +59,7 @@ def kept(job: Job, experiment: Experiment, commit: str) -> Notification:
 
 
 def ended(job: Job) -> Notification:
-    scores, state = load_scoreboard(job.scores), STATE_NAMES.get(JobState(job.state), job.state)
+    scores, state = job.scores, STATE_NAMES.get(job.state, job.state)
     text = f"{job.name}: {state}: {short_line(job.reason, 500)} {measurement_text(scores)}"
     return _event("end", text.strip(), job, job.branch_commit, None, scores.best)
 

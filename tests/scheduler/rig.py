@@ -22,7 +22,7 @@ from farm.store.database import Database
 from farm.store.jobs import get_fixture, get_job, load_spec
 from farm.store.tables import Experiment, Fixture, Job, Worker, table
 from farm.store.work import WORK
-from farm.words import JobState, Outcome, Purpose, WorkState
+from farm.words import Outcome, Purpose, WorkState
 from scheduler.service.driver import Driver
 from scheduler.service.loop import Scheduler
 
@@ -127,7 +127,7 @@ class Rig:
 
     def is_over(self, job_id: int) -> bool:
         job = self.job(job_id)
-        return JobState(job.state).ended and not job.lease_until
+        return job.state.ended and not job.lease_until
 
     def queued(self, job_id: int | None = None) -> list[int]:
         rows = self.rows(select(WORK.c.id, WORK.c.job_id).where(work.OPEN, WORK.c.state == WorkState.QUEUED))

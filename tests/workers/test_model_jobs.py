@@ -43,9 +43,9 @@ def test_fault_outage_scored(run, farm):
     done, job, _ = run(script, PARITY, {"rows.csv": ROWS})
     assert done.returncode == 0, done.stderr
     assert [row["status"] for row in json.loads(farm("log", "job", "--json").stdout)] == ["baseline", "keep"]
-    best = job.scores["best"]
-    assert [(best[split]["mean"], best[split]["crashes"]) for split in ("held_in", "held_out")] == [(1, 0), (1, 0)]
-    assert job.scores["baseline"]["held_in"]["crashes"] == 0 and next(troubles, None) is None
+    best = job.scores.best
+    assert [(score.mean, score.crashes) for score in (best.held_in, best.held_out)] == [(1, 0), (1, 0)]
+    assert job.scores.baseline.held_in.crashes == 0 and next(troubles, None) is None
     shown = subprocess.run(["git", "show", "farm/job/best:prompt.md"], cwd=job.repo, capture_output=True)
     assert shown.stdout == b"Tell the parity."
 
@@ -54,7 +54,7 @@ def test_fault_outage_scored_401(run):
     done, job, model = run([Fault(401, message=f"Unknown key {KEY}")], PARITY, {"rows.csv": ROWS})
     assert done.returncode != 0 and job.state == "failed" and "ANTHROPIC_API_KEY" in job.reason
     assert KEY not in job.reason + done.stdout + done.stderr
-    assert len(model.requests) < 12 and not job.scores.get("trials")
+    assert len(model.requests) < 12 and not job.scores.trials
 
 
 def test_fault_overspending(run):

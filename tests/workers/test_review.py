@@ -8,7 +8,7 @@ from farm.messages import ReviewOrder
 from farm.model.roles import review_model
 from farm.store.jobs import get_job, set_state
 from farm.store.tables import Experiment, Request, table
-from farm.words import JobState
+from farm.words import JobState, Origin, Status
 from tests.scripted_model import Reply, call
 from workers.process.tasks import perform
 
@@ -100,9 +100,9 @@ def test_who_reviews(settings, reviewer):
 
 def test_an_approval_is_filed_and_reopens_the_job(job, db):
     with db.write() as conn:
-        row = {"job_id": job.job.id, "origin": "proposal", "commit": "c", "created_at": 0}
+        row = {"job_id": job.job.id, "origin": Origin.PROPOSAL, "commit": "c", "created_at": 0}
         for number, reason in ((1, f"{HELD_BACK} It caches."), (2, "It showed no gain.")):
-            experiment = Experiment(**row, number=number, status="discard", reason=reason)
+            experiment = Experiment(**row, number=number, status=Status.DISCARD, reason=reason)
             conn.execute(table(Experiment).insert(), experiment.model_dump(exclude={"id"}))
         set_state(conn, job.job.id, JobState.COMPLETE)
     for number, why in ((2, "not held back"), (3, "no experiment 3")):

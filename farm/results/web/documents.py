@@ -13,7 +13,7 @@ from farm.results.progress import in_order_of_verdict
 from farm.results.summary import group_by_landing, maximises, summarise
 from farm.results.text import printable
 from farm.store import reading
-from farm.store.reading import ExperimentRow, Fixture, JobRow, Trial
+from farm.store.reading import Experiment, Fixture, Job, Trial
 from farm.templates import templates
 from farm.words import Origin, Split, Status
 
@@ -29,7 +29,7 @@ def jobs(conn: Connection, ids: list[int] | None = None) -> list[Overview]:
     return overviews(conn, reading.jobs(conn, ids))
 
 
-def _listed(job: JobRow, entry: ExperimentRow) -> Json:
+def _listed(job: Job, entry: Experiment) -> Json:
     """What the charts and lists need of an experiment."""
     gain = None if entry.status is Status.CRASH else entry.evidence.held_in
     moment = entry.decided_at or entry.created_at
@@ -86,7 +86,7 @@ def totals(conn: Connection, job_id: int) -> Json:
     return {"columns": list(columns), "rows": rows, "purposes": reading.totals_by_purpose(conn, job_id)}
 
 
-def experiment(conn: Connection, row: JobRow, entry: ExperimentRow, fixtures: dict[int, Fixture]) -> Json:
+def experiment(conn: Connection, row: Job, entry: Experiment, fixtures: dict[int, Fixture]) -> Json:
     runs = runs_of(conn, entry, fixtures)
     return {
         "facts": experiment_facts(row, entry, runs),

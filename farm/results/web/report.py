@@ -12,14 +12,14 @@ from farm.results.records import to_json
 from farm.results.summary import examples_of
 from farm.results.web import documents
 from farm.store import reading
-from farm.store.reading import ExperimentRow, JobRow
+from farm.store.reading import Experiment, Job
 from farm.words import Status
 
 FIRST = (Status.KEEP, Status.BASELINE, Status.PROMISING, Status.INTERESTING)
 TRACE_CHARS = 20_000  # of each part of a trace
 
 
-def _interest(entry: ExperimentRow) -> tuple[int, int]:
+def _interest(entry: Experiment) -> tuple[int, int]:
     return FIRST.index(entry.status) if entry.status in FIRST else len(FIRST), -entry.number
 
 
@@ -28,7 +28,7 @@ def _clip(text: str) -> str:
     return text if len(text) <= TRACE_CHARS else f"{text[:half]}\n[… `farm show` has the rest …]\n{text[-half:]}"
 
 
-def _details(conn: Connection, family: list[JobRow], room: int) -> Iterator[tuple[str, str]]:
+def _details(conn: Connection, family: list[Job], room: int) -> Iterator[tuple[str, str]]:
     """Experiments, which may take two thirds of the room, and then traces. Keeps and examples come first."""
     fixtures, used = {job.id: reading.fixtures(conn, job) for job in family}, 0
     entries = [(job, entry) for job in family for entry in reading.experiments(conn, job)]
@@ -53,7 +53,7 @@ def _details(conn: Connection, family: list[JobRow], room: int) -> Iterator[tupl
         used += len(text)
 
 
-def render_report(conn: Connection, job: JobRow, room: int) -> str:
+def render_report(conn: Connection, job: Job, room: int) -> str:
     """`room` is the number of characters that diffs and traces may take."""
     family = reading.jobs(conn, [job.id])
     texts = {"jobs": to_json(documents.jobs(conn, [job.id]), None)}

@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from sqlalchemy import select
 
 from benchmarks.stored_job import commit_id, experiment, standing, store_job
 from farm.cli.main import COMMANDS
@@ -11,7 +12,6 @@ from farm.evidence import Evidence, Gain
 from farm.store import reading, tables
 from farm.store.database import open_database
 from farm.store.jobs import set_state
-from farm.store.tables import JsonText
 from farm.words import JobState, Status
 from tests.farm.results.conftest import store_landings, store_story
 
@@ -171,7 +171,9 @@ def test_a_row_has_its_table_s_columns_with_their_json_decoded(db, job_id):
     for model, row in read.items():
         columns = [column for column in tables.table(model).c if column.name not in ("search", "diff")]
         assert set(vars(row)) == {column.name for column in columns}
-        assert not [c.name for c in columns if isinstance(c.type, JsonText) and isinstance(getattr(row, c.name), str)]
+        with db.read() as conn:
+            stored = conn.execute(select(*columns).where(tables.table(model).c.id == row.id)).one()._asdict()
+        assert repr(vars(row)) == repr({name: stored[name] for name in vars(row)})
 
 
 def test_what_the_first_release_stored_shows_whole_and_without_its_estimates(cli, db):

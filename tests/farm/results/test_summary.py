@@ -25,7 +25,7 @@ from farm.results.text import figures, percent
 from farm.results.wording import gain_words
 from farm.store import reading
 from farm.store.jobs import update_job
-from farm.store.reading import JobRow
+from farm.store.reading import Job
 from farm.words import MEASURED, MODEL_USAGE, Status
 from tests.conftest import FARM
 from tests.farm.results.conftest import store_failures, store_landings, store_story
@@ -153,7 +153,7 @@ def test_words_agree_with_the_numbers(gain, words):
 @pytest.mark.parametrize("metric", ["score", *MODEL_USAGE, *MEASURED])
 def test_the_views_know_which_way_is_better(metric, direction):
     spec = EvaluateSpec(metric=metric, direction=direction)
-    assert maximises(JobRow(spec={"evaluate": spec.model_dump()})) == spec.maximise
+    assert maximises(Job(spec={"evaluate": spec.model_dump()})) == spec.maximise
 
 
 @pytest.mark.parametrize(

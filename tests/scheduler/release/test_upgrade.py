@@ -96,11 +96,11 @@ def test_a_job_that_was_left_in_the_middle_is_finished(database, old, repo, queu
     commits = git_text(repo, "rev-list", "--reverse", f"main..{branch}").split()
     assert (commits[0], len(commits)) == (first_keep, list(final.values()).count(Status.KEEP))
     assert rig.branch(job_id).count("fix") == len(commits)
-    assert job.scores["gain"]["low"] > 0
+    assert job.scores.gain.low > 0
     assert paid and not paid & {order.brief["experiment"] for order in rig.proposals}
     stored = rig.rows(sa.select(*table(Trial).c["id", "score", "job_id"]))
     assert trials < {(row.id, row.score) for row in stored}
-    assert job.scores["trials"] == sum(row.job_id == job_id for row in stored)
+    assert job.scores.trials == sum(row.job_id == job_id for row in stored)
     rig.db.close()
 
 

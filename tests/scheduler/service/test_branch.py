@@ -59,11 +59,11 @@ def test_an_unproven_change_stays_on_next_until_more_money_proves_it(rig):
     with rig.db.write() as conn:
         claims.fail(conn, claim, WorkState.OVER_BUDGET, "the next call may cost $30.00")
     job = rig.finish(job_id)
-    assert (rig.experiments(job_id)[1].status, job.scores["next"]) == (Status.PROMISING, [1])
+    assert (rig.experiments(job_id)[1].status, job.scores.next) == (Status.PROMISING, [1])
     assert (rig.branch(job_id), rig.branch(job_id, "next").count("fix")) == ("", 1)
     assert "Likely to help, but not proven." in messages(rig, job_id, "next")[0]
     rig.submit_again(job_id, "[stop]", "[stop]\nusd = 99")
-    assert rig.finish(job_id).scores["next"] == []
+    assert rig.finish(job_id).scores.next == []
     assert (rig.branch(job_id).count("fix"), rig.branch(job_id, "next")) == (1, "")
     assert len(rig.proposals) == 1
 

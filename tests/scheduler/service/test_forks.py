@@ -35,7 +35,7 @@ def test_a_fork_gets_out_where_the_plain_search_stalls(rig, forks, best):
     rig.evaluate, rig.propose = trapped, greedy
     job_id = rig.submit(f"[stop]\ncandidates = 30\nplateau = 4\nforks = {forks}")
     job = rig.finish(job_id)
-    assert job.scores["best"]["held_out"]["mean"] == pytest.approx(best)
+    assert job.scores.best.held_out.mean == pytest.approx(best)
     assert len(rig.proposals) <= 30
     assert len(forks_of(rig, job_id)) == forks
     rules = rig.git(job_id, "show", "farm/job/best:rules.txt")

@@ -50,7 +50,7 @@ def test_a_job_runs_on_postgresql_through_a_takeover(rig, postgres_url, make_rep
 
 def test_fault_resume_pays_twice_at_no_stage(rig):
     job_id = rig.submit()
-    while not JobState(rig.job(job_id).state).ended:
+    while not rig.job(job_id).state.ended:
         rig.crash()
         rig.until(lambda: rig.queued() or rig.is_over(job_id), working=False)
         for work_id in rig.queued()[:3]:
@@ -58,7 +58,7 @@ def test_fault_resume_pays_twice_at_no_stage(rig):
         rig.until(lambda: not rig.rows(work.UNSEEN), working=False)
     assert_all_mended(rig, job_id)
     assert sorted(order.brief["experiment"] for order in rig.proposals) == [1, 2, 3, 4]
-    assert rig.job(job_id).scores["trials"] == rig.rows(select(func.count()).select_from(table(Trial)))[0][0]
+    assert rig.job(job_id).scores.trials == rig.rows(select(func.count()).select_from(table(Trial)))[0][0]
 
 
 @pytest.mark.parametrize("step", ["transplant", "_record", "publish"])
