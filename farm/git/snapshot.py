@@ -25,7 +25,7 @@ class BaseSnapshot:
         self.commit = commit
         self.files: dict[str, Entry] = {}
         self.submodules: list[str] = []
-        self.large: dict[str, tuple[str, int]] = {}  # LFS files: their SHA-256 and size
+        self.lfs_files: dict[str, tuple[str, int]] = {}  # each one's SHA-256 and size
         self._root, self._scratch = root, scratch
         self._lfs_stores: list[Path] = []
         init_bare(scratch, like=commit)
@@ -41,7 +41,7 @@ class BaseSnapshot:
         limits.within(size, limits.REPO_BYTES, "The base commit", SMALLER)
         self._find_pointers()
         limits.within(
-            size + sum(size for _, size in self.large.values()), limits.REPO_BYTES, "The base commit", SMALLER
+            size + sum(size for _, size in self.lfs_files.values()), limits.REPO_BYTES, "The base commit", SMALLER
         )
 
     def blobs_of(self, files: Iterable[Path]) -> set[str]:
@@ -71,10 +71,10 @@ class BaseSnapshot:
     def write_root(self, hidden: set[str]) -> str:
         """The first visible commit."""
         shown = {path: entry for path, entry in self.files.items() if path not in hidden}
-        if large := [path for path in self.large if path in shown]:
-            sources = b"".join(os.fsencode(self._lfs_file(path)) + b"\n" for path in large)
+        if lfs_files := [path for path in self.lfs_files if path in shown]:
+            sources = b"".join(os.fsencode(self._lfs_file(path)) + b"\n" for path in lfs_files)
             blobs = git_text(self._scratch, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=sources).split()
-            shown |= {path: shown[path]._replace(blob=blob) for path, blob in zip(large, blobs, strict=True)}
+            shown |= {path: shown[path]._replace(blob=blob) for path, blob in zip(lfs_files, blobs, strict=True)}
         return write_commit(self._scratch, write_tree(self._scratch, shown.values()), None, "Baseline")
 
     def pack_root(self, root: str) -> bytes:
@@ -123,10 +123,10 @@ class BaseSnapshot:
         small = [entry for entry in self.files.values() if 120 < entry.size < 1024]
         for entry, content in zip(small, read_blobs(self._scratch, (entry.blob for entry in small)), strict=True):
             if pointer := LFS_POINTER.fullmatch(content):
-                self.large[entry.path] = pointer[1].decode(), int(pointer[2])
+                self.lfs_files[entry.path] = pointer[1].decode(), int(pointer[2])
 
     def _lfs_file(self, path: str) -> Path:
-        digest, size = self.large[path]
+        digest, size = self.lfs_files[path]
         for store in self._lfs_stores:
             if (kept := store / digest[:2] / digest[2:4] / digest).is_file() and kept.stat().st_size == size:
                 return kept

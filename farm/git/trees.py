@@ -11,6 +11,7 @@ from farm.git.command import GitError, git, git_text, records, try_git
 
 ABSENT, SYMLINK, SUBMODULE = "000000", "120000", "160000"
 FIXED_DATE = "2000-01-01T00:00:00Z"
+LFS_POINTER_START = b"version https://git-lfs."
 
 
 class Entry(NamedTuple):

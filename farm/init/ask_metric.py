@@ -23,8 +23,9 @@ from farm.init.baseline import (
 )
 from farm.init.interview import Interview, direction, required
 from farm.job.figures import tests_passed
-from farm.job.protection import TEST_COMMAND, TESTS
+from farm.job.protection import TESTS
 from farm.job.scope import matches
+from farm.job.shell import TEST_COMMAND
 from farm.results.text import count, duration, figure
 from farm.words import CPU_SECONDS, MEASURED, MEMORY_MB, WALL_SECONDS
 

@@ -14,15 +14,14 @@ from farm.init.suggest import TABLES, for_goal, suggestions, toolchain
 from farm.job import limits
 from farm.job.fixtures.content import as_text
 from farm.job.fixtures.files import find
-from farm.job.fixtures.formats import Row, plain, read_rows
-from farm.job.fixtures.grading import accepted_answers, classes_among, is_number, listed
+from farm.job.fixtures.formats import Row, column_key, read_rows
+from farm.job.fixtures.grading import accepted_answers, classes_among, is_number, list_items
 from farm.job.fixtures.load import load_fixtures
 from farm.job.fixtures.prompt import VARIABLE
-from farm.job.fixtures.table import ANSWER_NAMES, columns_of, giveaways, is_table
-from farm.job.layout import quoting_fixtures
-from farm.job.protection import TEST_COMMAND
+from farm.job.fixtures.table import ANSWER_NAMES, columns_of, is_table, leaking_columns
+from farm.job.leaks import quoting_fixtures
 from farm.job.scope import literal
-from farm.job.shell import named_paths
+from farm.job.shell import TEST_COMMAND, named_paths
 from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 
 PROMPT_FILE = re.compile(r".+\.(md|txt|prompt)", re.IGNORECASE)
@@ -181,25 +180,25 @@ def ask_cases(interview: Interview) -> None:
     _ask_match(interview, Counter(as_text(row.get(answer)) for row in rows), prompt)
     _hide_copies(interview, job.cases, answer)
 
-    sent = set(map(plain, job.inputs or []))
+    sent = set(map(column_key, job.inputs or []))
     for blank in VARIABLE.finditer(prompt):
-        if plain(blank[1]) not in sent:
+        if column_key(blank[1]) not in sent:
             talk.say(f"{blank[0]} in the prompt names no input column, so it is sent as it is.")
     for blank in PLACEHOLDER.finditer(prompt):
-        if plain(blank[1]) in sent:
+        if column_key(blank[1]) in sent:
             talk.say(f"{blank[0]} in the prompt is sent as it is. Write {{{blank[0]}}} to have it filled from the row.")
 
 
 def _ask_columns(interview: Interview, rows: list[Row], prompt: str) -> str:
     """Gives the answer's column."""
     job, talk = interview.job, interview.talk
-    columns = {plain(name): name for name in columns_of(rows)}
+    columns = {column_key(name): name for name in columns_of(rows)}
     names = ", ".join(columns.values())[:200]
 
     def column(answer: str) -> str:
-        if plain(answer) not in columns:
+        if column_key(answer) not in columns:
             raise FarmError(f'{job.cases} has no column "{answer}". It has: {names}.')
-        return columns[plain(answer)]
+        return columns[column_key(answer)]
 
     if job.expected is None:
         question = f"Which column holds the right answer ({names})?"
@@ -224,12 +223,12 @@ def _likely_answer(columns: dict[str, str]) -> str | None:
 
 
 def _likely_inputs(rows: list[Row], columns: list[str], answer: str, prompt: str) -> list[str]:
-    """The columns that the prompt names, if they tell the rows apart. Or else all but ids and giveaways."""
-    blanks = set(map(plain, VARIABLE.findall(prompt) + PLACEHOLDER.findall(prompt)))
-    named = [name for name in columns if plain(name) in blanks]
+    """The columns that the prompt names, if they tell the rows apart. Or else all but ids and leaks."""
+    blanks = set(map(column_key, VARIABLE.findall(prompt) + PLACEHOLDER.findall(prompt)))
+    named = [name for name in columns if column_key(name) in blanks]
     if named and 2 * len({as_text([row.get(name) for name in named]) for row in rows}) > len(rows):
         return named
-    unfit = {*giveaways(rows, columns, answer), *(name for name in columns if NO_INPUT.search(plain(name)))}
+    unfit = {*leaking_columns(rows, columns, answer), *(name for name in columns if NO_INPUT.search(column_key(name)))}
     return [name for name in columns if name in named or name not in unfit]
 
 
@@ -241,7 +240,7 @@ def _ask_match(interview: Interview, answers: Counter[str], prompt: str) -> None
             raise ValueError("Answer any or whole.")
         return answer.lower()
 
-    if items := Counter(item for answer in answers for item in set(listed(answer))):
+    if items := Counter(item for answer in answers for item in set(list_items(answer))):
         tags = items.total() >= 2 * len(items)  # other words for one answer seldom turn up in the list of another
         likely = "whole" if tags or ASKS_FOR_A_LIST.search(prompt) else "any"
         question = "The answers are lists. Is any item right, or only the whole list (any, whole)?"
@@ -263,6 +262,6 @@ def _hide_copies(interview: Interview, table: str, answer: str) -> None:
     contents = (
         (name, file.read_bytes()) for name, file in files if file.is_file() and file.stat().st_size <= limits.REPO_BYTES
     )
-    if copies := quoting_fixtures(load_fixtures(spec, [repo.root], lambda _: None).drafts, contents):
+    if copies := quoting_fixtures(load_fixtures(spec, [repo.root], lambda _: None).members, contents):
         job.hide = [literal(name) for name in copies]
         interview.talk.say(f"The proposer will not see these, as they quote held-out rows: {', '.join(copies)[:500]}")

@@ -16,7 +16,7 @@ import typer
 from farm.errors import FarmError
 from farm.init.answers import Answers, job_text
 from farm.init.suggest import Checkout
-from farm.job.protection import TEST_COMMAND
+from farm.job.shell import TEST_COMMAND
 from farm.results.text import one_line, printable
 
 # Questions on the terminal, or none where flags and suggestions are to settle everything.

@@ -1,4 +1,4 @@
-"""Reads a job file, and refuses a bad one with the key and the mend."""
+"""Reads a job file, and refuses a bad one with the key and how to fix it."""
 
 import json
 import os
@@ -28,16 +28,16 @@ def load_job(path: Path | str, *, content: Path | None = None) -> JobSpec:
     settings = {"name": re.sub(r"[^\w.+-]+", "-", path.stem).strip(".-")} | parse_toml(content or path)
     try:
         spec = JobSpec.model_validate_json(json.dumps(settings, default=str), strict=True)
-        faults = list(problems(spec))
+        found = list(problems(spec))
     except ValidationError as error:
-        faults = explain(error)
-    refuse(path, faults)
+        found = _explain(error)
+    refuse(path, found)
     edit = [re.sub(r"^(!?)\./", r"\1/", pattern) if pattern not in (".", "./") else "**" for pattern in spec.edit]
     return spec.model_copy(update={"repo": _find_repo(spec.repo, path), "edit": edit})
 
 
-def refuse(path: Path | str, faults: Iterable[str]) -> None:
-    if lines := "".join(f"\n  {fault}" for fault in faults):
+def refuse(path: Path | str, problems: Iterable[str]) -> None:
+    if lines := "".join(f"\n  {problem}" for problem in problems):
         raise FarmError(f"{path}:{lines}")
 
 
@@ -80,10 +80,12 @@ def parse_toml(path: Path) -> dict[str, Any]:
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
-        raise FarmError(f"{path} is not valid TOML: {error}.\n  {line[:200]}\n{_toml_mend(line, str(error))}") from None
+        raise FarmError(
+            f"{path} is not valid TOML: {error}.\n  {line[:200]}\n{_toml_advice(line, str(error))}"
+        ) from None
 
 
-def _toml_mend(line: str, error: str) -> str:
+def _toml_advice(line: str, error: str) -> str:
     if "overwrite" in error or "twice" in error:
         return "This key or table is given twice; keep one."
     if re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
@@ -148,8 +150,8 @@ SYNONYMS = {
 }
 
 
-def explain(error: ValidationError) -> list[str]:
-    """One line for each fault. A key that is missing only because it is misspelt is named once."""
+def _explain(error: ValidationError) -> list[str]:
+    """One line for each problem. A key that is missing only because it is misspelt is named once."""
     details = error.errors()
     meant = {_nearest(_key(detail)) for detail in details if detail["type"] == "extra_forbidden"}
     return [_line(detail) for detail in details if not (detail["type"] == "missing" and _key(detail) in meant)]
@@ -157,7 +159,7 @@ def explain(error: ValidationError) -> list[str]:
 
 def known_keys(model: type[BaseModel] = JobSpec, above: Key = ()) -> Iterator[Key]:
     for name, field in model.model_fields.items():
-        key = (*above, field.alias or name)
+        key = (*above, name)
         yield key
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):

@@ -15,7 +15,7 @@ FREE_CANDIDATES, MOST_CANDIDATES = 30, 1000  # stop.candidates: for a job that s
 PLATEAU = 15  # stop.plateau
 
 
-def within(size: int, limit: int, what: str, mend: str) -> None:
+def within(size: int, limit: int, what: str, advice: str) -> None:
     """Refuse a size in bytes that is past its limit."""
     if size > limit:
-        raise FarmError(f"{what} is {size / MB:,.1f} MB, and the limit is {limit / MB:,.4g} MB. {mend}")
+        raise FarmError(f"{what} is {size / MB:,.1f} MB, and the limit is {limit / MB:,.4g} MB. {advice}")

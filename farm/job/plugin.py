@@ -55,9 +55,9 @@ class Plugin:
             if not isinstance(manifest.get("name"), str):
                 raise FarmError(f"{MANIFEST} must give the plugin's name.")
             return cls(folder, manifest, has_manifest=True)
-        entries = [entry for source, entry in _listed(repo) if source == PurePosixPath(path)]
+        entries = [entry for source, entry in _marketplace_entries(repo) if source == PurePosixPath(path)]
         name = entries[0].get("name") if len(entries) == 1 else PurePosixPath(path).name
-        return cls(folder, _made_manifest(folder, str(name or "local"), entries), has_manifest=False)
+        return cls(folder, _inferred_manifest(folder, str(name or "local"), entries), has_manifest=False)
 
     @property
     def name(self) -> str:
@@ -137,11 +137,13 @@ def split_front_matter(text: str) -> tuple[dict[str, str], str]:
 def find_plugins(repo: Path) -> list[PurePosixPath]:
     """The folders that a tracked manifest or marketplace declares as plugins, outermost first."""
     manifests = records(git(repo, "ls-files", "-z", "--", f":(glob)**/{MANIFEST}", user=True))
-    folders = {PurePosixPath(path).parents[1] for path in manifests} | {source for source, _ in _listed(repo)}
+    folders = {PurePosixPath(path).parents[1] for path in manifests} | {
+        source for source, _ in _marketplace_entries(repo)
+    }
     return sorted(folders, key=lambda folder: (len(folder.parts), folder))
 
 
-def _listed(repo: Path) -> Iterator[tuple[PurePosixPath, dict[str, Any]]]:
+def _marketplace_entries(repo: Path) -> Iterator[tuple[PurePosixPath, dict[str, Any]]]:
     """The marketplace's plugins that lie in this repo, each with its folder."""
     listing = _read_object(repo / MARKETPLACE).get("plugins") if (repo / MARKETPLACE).is_file() else []
     for entry in listing if isinstance(listing, list) else ():
@@ -151,7 +153,7 @@ def _listed(repo: Path) -> Iterator[tuple[PurePosixPath, dict[str, Any]]]:
                 yield source, entry
 
 
-def _made_manifest(folder: Path, name: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
+def _inferred_manifest(folder: Path, name: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
     """What the marketplace says of the folder's plugins, as one. Without any, the skills that lie about in it."""
     manifest: dict[str, Any] = {"name": name}
     for key in ("commands", "agents", "skills"):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from farm.errors import FarmError
 from farm.job.plugin import FRONT_MATTER, INSTRUCTION_FILES, PROJECT_FOLDER, Part, Plugin, split_front_matter
-from farm.job.spec import JobSpec
+from farm.job.spec import JobSpec, allowing
 
 DESCRIPTION = re.compile(r"^description:.*\n(?:[ \t].*\n|\n)*", re.M)
 WORD = re.compile(r"[\w-]+")
@@ -35,12 +35,12 @@ def started_part(plugin: Plugin, spec: JobSpec) -> Part | None:
 def works_in_repo(spec: JobSpec, part: Part | None) -> bool:
     """The CLI reads CLAUDE.md and .claude/ from the folder that it works in, so a job on those runs in the repo."""
     if part:
-        return part.in_project or any(_names(pattern, INSTRUCTION_FILES) for pattern in _allowing(spec))
-    return any(map(_names_project_file, _allowing(spec)))
+        return part.in_project or any(_names(pattern, INSTRUCTION_FILES) for pattern in allowing(spec.edit))
+    return any(map(_names_project_file, allowing(spec.edit)))
 
 
 def loads_plugin(spec: JobSpec, part: Part | None) -> bool:
-    return not (part.in_project if part else all(map(_names_project_file, _allowing(spec))))
+    return not (part.in_project if part else all(map(_names_project_file, allowing(spec.edit))))
 
 
 def check_plugin_edits(
@@ -102,10 +102,6 @@ def _mentions(path: PurePosixPath, is_command: bool) -> set[str]:
     return {word for name in names for word in WORD.findall(name)[:1]}
 
 
-def _allowing(spec: JobSpec) -> list[str]:
-    return [pattern for pattern in spec.edit if not pattern.startswith(("!", "#"))]
-
-
 def _names(pattern: str, names: Collection[str]) -> bool:
     return any(part in names for part in pattern.split("/"))
 
@@ -149,7 +145,7 @@ def read_entries(content: bytes) -> list[HookEntry]:
     return entries
 
 
-def foreign_change(hook: str, before: bytes, after: bytes) -> str | None:
+def beyond_hook(hook: str, before: bytes, after: bytes) -> str | None:
     """Why this change to hooks.json goes beyond one hook's own entries; None if it does not."""
     try:
         old, new = (sorted(entry for entry in read_entries(each) if entry.name != hook) for each in (before, after))

@@ -3,8 +3,9 @@
 import codecs
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from farm.errors import FarmError
 from farm.git.branch import branch_name
@@ -29,7 +30,7 @@ REQUEST, EXPERIMENT = table(Request), table(Experiment)
 
 
 def add_idea(db: Database, job: Job, text: str) -> None:
-    if not (text := _checked(text, "The idea")):
+    if not (text := _checked_text(text, "The idea")):
         raise FarmError("The idea is empty. Say what to try.")
     with db.write() as conn:
         _add(conn, job, kind="idea", text=text)
@@ -40,7 +41,7 @@ def add_patch(db: Database, job: Job, diff: bytes, description: str = "") -> Non
     limits.within(len(diff), PATCH_BYTES, "The patch", "Send a smaller change.")
     if not diff.strip():
         raise FarmError("The patch is empty. `git diff` leaves out new files until `git add -N` names them.")
-    description = _checked(description, "The message")
+    description = _checked_text(description, "The message")
     mirror = Mirror(db, job, settings().home / "mirrors" / job.key)
     parent, tree = _patched(mirror, job, diff.removeprefix(codecs.BOM_UTF8))
     commit = mirror.commit_tree(tree, parent, description or "A user's patch")
@@ -48,24 +49,21 @@ def add_patch(db: Database, job: Job, diff: bytes, description: str = "") -> Non
         raise FarmError(f"The patch is refused whole: {refusal}.")
     mirror.store(commit, parent)
     if not (applied := mirror.apply(commit, parent, job.best_commit)):
-        raise FarmError(f"The patch conflicts with the best, or adds nothing to it. {_against_best(job)}")
+        raise FarmError(f"The patch conflicts with the best, or adds nothing to it. {_diff_advice(job)}")
     with db.write() as conn:
         _add(conn, job, kind="patch", text=description, commit=applied[0])
         _reopen(conn, job)
 
 
 def add_fork(db: Database, job: Job, experiment: int, advice: str = "") -> None:
-    advice = _checked(advice, "The advice")
+    advice = _checked_text(advice, "The advice")
     if job.parent_id is not None:
         raise FarmError(f"{job.name} is a fork itself. Fork the job that it came from.")
     with db.write() as conn:
-        of_job = EXPERIMENT.c.job_id == job.id
-        found = conn.execute(select(EXPERIMENT.c.commit).where(of_job, EXPERIMENT.c.number == experiment)).first()
-        if experiment and not found:
-            raise FarmError(f"{job.name} has no experiment {experiment}. `farm log {job.name}` lists them.")
-        if experiment and found and not found.commit:
+        if experiment and not _experiment(conn, job, experiment).commit:
             raise FarmError(f"Experiment {experiment} of {job.name} has no code to start from. Choose another.")
-        proposed = conn.execute(select(func.count()).where(of_job, EXPERIMENT.c.origin == Origin.PROPOSAL)).scalar_one()
+        proposals = EXPERIMENT.c.job_id == job.id, EXPERIMENT.c.origin == Origin.PROPOSAL
+        proposed = conn.execute(select(func.count()).where(*proposals)).scalar_one()
         if not fork_allowance(own_candidates(conn, job), proposed, spends=job.spent_usd > 0):
             raise FarmError(
                 f"{job.name} has no candidates left for a fork. Raise stop.candidates, run or submit it again, "
@@ -79,10 +77,7 @@ def add_fork(db: Database, job: Job, experiment: int, advice: str = "") -> None:
 def add_approval(db: Database, job: Job, experiment: int) -> None:
     """Overrules the reviewer's suspicion of a change, which must still be proven."""
     with db.write() as conn:
-        wanted = EXPERIMENT.c.job_id == job.id, EXPERIMENT.c.number == experiment
-        found = conn.execute(select(EXPERIMENT.c.reason, EXPERIMENT.c.status).where(*wanted)).first()
-        if not found:
-            raise FarmError(f"{job.name} has no experiment {experiment}. `farm log {job.name}` lists them.")
+        found = _experiment(conn, job, experiment)
         if not found.reason.startswith(HELD_BACK):
             raise FarmError(f"Experiment {experiment} of {job.name} is not held back by a review ({found.status}).")
         _add(conn, job, kind="approve", text="", experiment=experiment)
@@ -98,13 +93,20 @@ def fork_allowance(candidates: int | None, proposed: int, *, spends: bool) -> in
 def own_candidates(conn: Connection, job: Job) -> int | None:
     """`stop.candidates`, less what ended forks have used, and what running ones may use."""
     forks = conn.execute(select(*JOB.c["state", "spec", "scores"]).where(JOB.c.parent_id == job.id))
-    lent = sum(fork.scores.proposals if fork.state.ended else fork.spec["stop"]["candidates"] for fork in forks)
+    in_forks = sum(fork.scores.proposals if fork.state.ended else fork.spec["stop"]["candidates"] for fork in forks)
     limit = load_spec(job).stop.candidates
-    limit = FREE_CANDIDATES if limit is None and lent and not job.spent_usd else limit
-    return None if limit is None else int(max(0, limit - lent))
+    limit = FREE_CANDIDATES if limit is None and in_forks and not job.spent_usd else limit
+    return None if limit is None else int(max(0, limit - in_forks))
 
 
-def _checked(text: str, what: str) -> str:
+def _experiment(conn: Connection, job: Job, number: int) -> Row[Any]:
+    wanted = EXPERIMENT.c.job_id == job.id, EXPERIMENT.c.number == number
+    if not (found := conn.execute(select(*EXPERIMENT.c["commit", "reason", "status"]).where(*wanted)).first()):
+        raise FarmError(f"{job.name} has no experiment {number}. `farm log {job.name}` lists them.")
+    return found
+
+
+def _checked_text(text: str, what: str) -> str:
     if len(text) > TEXT_CHARS:
         raise FarmError(f"{what} has {len(text):,} characters, and the limit is {TEXT_CHARS:,}. Shorten it.")
     return printable(text).strip()
@@ -147,9 +149,9 @@ def _patched(mirror: Mirror, job: Job, diff: bytes) -> tuple[str, str]:
             if not done.returncode:
                 return parent, git_text(mirror.path, "write-tree", env=env)
     said = one_line(done.stderr.decode(errors="replace")).replace("error: ", "")[:300]
-    raise FarmError(f"The patch does not apply ({said}). {_against_best(job)}")
+    raise FarmError(f"The patch does not apply ({said}). {_diff_advice(job)}")
 
 
-def _against_best(job: Job) -> str:
+def _diff_advice(job: Job) -> str:
     kept = job.branch_commit != job.base_commit
     return f"Make it with `git diff {branch_name(job.name) if kept else job.base_commit[:10]}`."

@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from farm.job.protection import TEST_COMMAND
 from farm.job.scope import matches
-from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
+from farm.job.shell import TEST_COMMAND
+from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec, allowing
 from farm.model.roles import review_model
-from farm.words import MEASURED, MODEL_USAGE
+from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS
 
 COMPILES = re.compile(r"\b(run|yarn|pnpm|go) build\b|(^|[;&|])\s*(make(?! (install|deps|setup|venv))|tsc|gcc|cc)(\s|$)")
+PLUGIN_METRICS = ("turns", "tokens", "tool_calls", *MEASURED)
 NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 
 def problems(spec: JobSpec) -> Iterator[str]:
-    """One line for each rule that is broken, with its key and the mend."""
+    """One line for each rule that is broken, with its key and how to fix it."""
     if not NAME.fullmatch(spec.name) or ".." in spec.name or spec.name.endswith((".", ".lock")):
         yield f'name: "{spec.name}" cannot name a branch; use up to 100 letters, digits, - and _, and no spaces.'
     if not spec.goal.strip():
@@ -60,7 +61,7 @@ def only_output_can_check(spec: JobSpec) -> bool:
 
 
 def _edit(patterns: list[str]) -> Iterator[str]:
-    if not any(pattern.strip() and not pattern.startswith(("!", "#")) for pattern in patterns):
+    if not allowing(patterns):
         yield 'edit: allows nothing; list what a candidate may change, as in edit = ["src/**"].'
     for pattern in patterns:
         if pattern.startswith("~") or ".." in pattern.split("/"):
@@ -122,7 +123,7 @@ def _scoring(evaluate: EvaluateSpec) -> Iterator[str]:
         )
     if evaluate.pattern is None:
         return
-    if evaluate.metric == "wall_seconds":
+    if evaluate.metric == WALL_SECONDS:
         yield 'evaluate.pattern: has no effect with metric = "wall_seconds", which the farm times; remove one.'
     elif evaluate.judge or (evaluate.runner and not evaluate.verify):
         yield "evaluate.pattern: has no effect where a judge or a runner gives the score; remove it."
@@ -140,11 +141,10 @@ def _runner_metrics(spec: JobSpec) -> Iterator[str]:
         return
     known = ["score", *(evaluate.judge.rubric if evaluate.judge else ())]
     if evaluate.runner == "plugin":
-        known += ["turns", "tokens", "tool_calls", *MEASURED, "cost_usd"]
-        known += ["input_tokens", "output_tokens"] if evaluate.plugin and evaluate.plugin.gateway else []
+        known += [*PLUGIN_METRICS, *(MODEL_USAGE if evaluate.plugin and evaluate.plugin.gateway else ["cost_usd"])]
         more = ""
     else:
-        known += [*([] if evaluate.judge else ["accuracy"]), *MODEL_USAGE, "wall_seconds"]
+        known += [*([] if evaluate.judge else ["accuracy"]), *MODEL_USAGE, WALL_SECONDS]
         more = (
             " Precision, recall and macro-F1 are in a job's results, and fixtures.balance = true makes all classes "
             "count equally."

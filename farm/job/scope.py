@@ -80,11 +80,11 @@ def _beyond_its_part(spec: JobSpec, change: Change, repo: Path) -> str | None:
         return None
     if ABSENT in (change.old_mode, change.new_mode):
         return f"{change.path} may be edited, but not made or deleted"
-    from farm.job.plugin_edits import beyond_description, foreign_change
+    from farm.job.plugin_edits import beyond_description, beyond_hook  # late, as it loads YAML
 
     before, after = read_blobs(repo, (change.old_blob, change.new_blob))
     if plugin.hook and not plugin.trigger:
-        return foreign_change(plugin.hook, before, after)
+        return beyond_hook(plugin.hook, before, after)
     return beyond_description(change.path, before, after)
 
 

@@ -1,4 +1,4 @@
-"""Which of a repo's files a shell command names."""
+"""What a shell command runs, and which of a repo's files it names, as far as its words tell."""
 
 import posixpath
 import re
@@ -6,6 +6,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from farm.job.spec import JobSpec
+
+TEST_COMMAND = re.compile(r"\b(tests?|pytest|unittest|jest|mocha|vitest|ava|tape?|rspec)\b(?![/.])")
 INTERPRETER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da)?sh|deno|bun|tsx|ts-node|Rscript|julia|source"
 )
@@ -18,6 +21,16 @@ Role = Literal["program", "recipe", "argument"]  # a recipe is read by a tool su
 class NamedPath(NamedTuple):
     path: str  # from the repo's root; it need not exist
     role: Role
+
+
+def evaluator_paths(spec: JobSpec) -> set[NamedPath]:
+    """What the job's commands name. The arguments of `setup`, `build` and a proposer are the code under test."""
+    evaluate = spec.evaluate
+    measuring = (evaluate.run, evaluate.verify, evaluate.gate and evaluate.gate.command)
+    preparing = (evaluate.setup, evaluate.build, evaluate.test, evaluate.profile, spec.propose.command)
+    named = {name for command in measuring if command for name in named_paths(command)}
+    named |= {name for command in preparing if command for name in named_paths(command) if name.role == "program"}
+    return {name for name in named if name.path != "." and not name.path.startswith(("/", "..", "~"))}
 
 
 def named_paths(command: str, folder: str = "") -> Iterator[NamedPath]:

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -169,6 +170,7 @@ class Price(Section):
 
 VARIABLES_FILE = "variables.toml"  # in a fixture's folder; it stays out of the scratch project
 TOOL_CALLS_FILE = "tool-calls.jsonl"  # $FARM_TOOL_CALLS, beside $FARM_OUTPUT
+HOOKS_FILE = PurePosixPath("hooks/hooks.json")  # in a plugin's folder
 
 
 class PluginSpec(Section):
@@ -183,14 +185,7 @@ class PluginSpec(Section):
     omit: list[str] = []  # a fixture's files that the scratch project leaves out
     outputs: list[str] = []  # the written files that are scored; default: all that are not hidden
     model: str = DEFAULT_MODEL  # unless the front matter names one
-    tools: list[str] = [
-        "Bash",
-        "Read",
-        "Glob",
-        "Grep",
-        "Skill",
-        "Agent",
-    ]  # allowed besides edits
+    tools: list[str] = ["Bash", "Read", "Glob", "Grep", "Skill", "Agent"]  # allowed besides edits
     disallowed_tools: list[str] = []  # not even offered
     max_turns: int = Field(100, ge=1)
     cli: str | None = None  # a program in the sandbox or the worktree; default: the worker's own `claude`
@@ -228,7 +223,7 @@ class PluginSpec(Section):
 
     @property
     def hooks_file(self) -> str:
-        return str(PurePosixPath(self.path, "hooks/hooks.json"))
+        return str(self.path / HOOKS_FILE)
 
 
 class GateSpec(Section):
@@ -267,7 +262,7 @@ class GateSpec(Section):
 
 
 GUARD = re.compile(r"\s*(<=|>=|==|<|>)\s*(baseline|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
-HOLDS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt, "==": operator.eq}
+OPERATORS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt, "==": operator.eq}
 
 
 class Guard(NamedTuple):
@@ -277,7 +272,7 @@ class Guard(NamedTuple):
 
     def allows(self, excess: float) -> bool:
         """Whether a value so far above the bound keeps the guard."""
-        return bool(HOLDS[self.operator](excess, 0))
+        return bool(OPERATORS[self.operator](excess, 0))
 
 
 def parse_guard(metric: str, text: str) -> Guard:
@@ -378,6 +373,11 @@ class EvaluateSpec(Section):
 class NotifySpec(Section):
     command: str | None = None
     webhook: str | None = None
+
+
+def allowing(patterns: Iterable[str]) -> list[str]:
+    """The gitignore patterns, without exceptions, comments and blank lines."""
+    return [pattern for pattern in patterns if pattern.strip() and not pattern.startswith(("!", "#"))]
 
 
 class JobSpec(Section):

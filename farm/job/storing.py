@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from farm.errors import FarmError
 from farm.git.branch import branch_name, next_name, rename
 from farm.git.command import is_url, resolve
-from farm.job.fixtures.draft import Draft
+from farm.job.fixtures.content import LoadedFixture
 from farm.job.spec import JobSpec
 from farm.store import spend, work
 from farm.store.database import Database, lock, now
@@ -68,7 +68,7 @@ def new_job(spec: JobSpec, base: str, root: str, protected: list[str], **columns
     )
 
 
-def add(conn: Connection, job: Job, drafts: list[Draft], code: list[CommitPack]) -> Job:
+def add(conn: Connection, job: Job, fixtures: list[LoadedFixture], code: list[CommitPack]) -> Job:
     lock(conn, f"submit {job.repo} {job.name}")
     if job_in(conn, job.repo, job.name):
         raise FarmError(f"{job.name} was submitted from elsewhere at the same moment. Run the command again.")
@@ -76,13 +76,13 @@ def add(conn: Connection, job: Job, drafts: list[Draft], code: list[CommitPack])
     values = job.model_dump(exclude={"id"}) | {"created_at": now(conn)}
     job_id: int = conn.execute(JOB.insert().values(values).returning(JOB.c.id)).scalar_one()
     columns = ("split", "name", "kind", "content", "expected", "weight")
-    conn.execute(FIXTURE.insert(), [{"job_id": job_id} | {key: getattr(d, key) for key in columns} for d in drafts])
+    conn.execute(FIXTURE.insert(), [{"job_id": job_id} | {key: getattr(d, key) for key in columns} for d in fixtures])
     for commit, needs, pack in code:
         put_pack(conn, job_id, commit, needs, pack)
     return get_job(conn, job_id)
 
 
-def retire(conn: Connection, job_id: int, name: str) -> None:
+def archive_job(conn: Connection, job_id: int, name: str) -> None:
     """Keep a job's results under another name, and end what is left of its work."""
     if not get_job(conn, job_id).state.ended:
         set_state(conn, job_id, JobState.CANCELLED, "begun anew with --restart")
@@ -95,7 +95,7 @@ def revise(conn: Connection, job_id: int, spec: JobSpec, steering: str, protecte
     update_job(conn, job_id, revision=JOB.c.revision + 1, **values)
 
 
-def carry_on(conn: Connection, job_id: int, place: Placement, *, reopen: bool) -> Job:
+def resume(conn: Connection, job_id: int, place: Placement, *, reopen: bool) -> Job:
     if reopen:
         check_room(conn)
         set_state(conn, job_id, JobState.RUNNING)
@@ -109,7 +109,7 @@ def carry_on(conn: Connection, job_id: int, place: Placement, *, reopen: bool) -
 # A job is known by its repo and name. These change when it is begun anew, and when the repo's folder moves.
 
 
-def set_branches_aside(
+def rename_old_branches(
     db: Database, spec: JobSpec, old: Job | None, branches: dict[str, str], say: Callable[[str], None]
 ) -> dict[int, str]:
     """Rename the old job's branches and those of its forks. Gives each of these jobs' new name, by id."""
@@ -117,9 +117,9 @@ def set_branches_aside(
         taken = _names_in(conn, spec.repo)
         forks = _forks_of(conn, old) if old else {}
     free = (f"{spec.name}.{number}" for number in count(1))
-    aside = next(name for name in free if name not in taken and not branches.keys() & _branches_of(name))
+    archived = next(name for name in free if name not in taken and not branches.keys() & _branches_of(name))
     names = {
-        name: aside + name.removeprefix(spec.name)
+        name: archived + name.removeprefix(spec.name)
         for name in (spec.name, *forks.values())
         if name.startswith(spec.name)
     }
@@ -130,7 +130,7 @@ def set_branches_aside(
                 say(f"The old branch is now {new_branch}.")
     if not old:
         return {}
-    say(f"The old job is now {aside}.")
+    say(f"The old job is now {archived}.")
     return {job_id: names.get(name, name) for job_id, name in (forks | {old.id: old.name}).items()}
 
 

@@ -4,8 +4,7 @@ import hashlib
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from farm.errors import FarmError
@@ -13,15 +12,14 @@ from farm.git.branch import branch_name, branches, real_mirror
 from farm.git.command import is_url, resolve
 from farm.git.snapshot import BaseSnapshot
 from farm.job import limits, storing
-from farm.job.checkout import check_uncommitted, clone, pin
+from farm.job.checkout import CheckedOutJob, base_commit_of, check_uncommitted, clone
 from farm.job.file import load_job, read_text, refuse
-from farm.job.fixtures.draft import Draft
-from farm.job.fixtures.load import Fixtures, load_fixtures
-from farm.job.layout import check_visible, copied_patterns, hidden_files, protected_patterns
-from farm.job.protection import unnamed_patterns
+from farm.job.fixtures.load import load_fixtures
+from farm.job.leaks import VisibleFiles
+from farm.job.protection import protected_patterns, unnamed_patterns
 from farm.job.rules import nothing_checks_the_result, problems_of_a_new_job
 from farm.job.spec import JobSpec, StopSpec
-from farm.job.storing import follow_move, set_branches_aside
+from farm.job.storing import follow_move, rename_old_branches
 from farm.model.checks import check_models
 from farm.model.roles import measuring_models
 from farm.results.text import printable
@@ -35,28 +33,6 @@ SCOPE_KEYS = {"edit", "steering", "propose"}  # those that bear on what is prote
 
 def note(text: str) -> None:
     print(f"Note: {printable(text)}", file=sys.stderr)
-
-
-@dataclass(frozen=True)
-class CheckedOutJob:
-    """A job file, and what it names in a checkout of its repo."""
-
-    file: Path
-    spec: JobSpec
-    root: Path
-    fixtures: Fixtures
-    steering: str
-    measure: str
-    scratch: Path
-    say: Callable[[str], None]
-
-    def check_uncommitted(self, files: set[str] | None, *, strict: bool) -> None:
-        if not is_url(self.spec.repo):
-            copied = copied_patterns(self.spec, self.file, self.root, self.fixtures)
-            check_uncommitted(self.spec, self.root, files, copied, self.say, strict=strict)
-
-    def protected(self, snapshot: BaseSnapshot, hidden: set[str], accepted: Collection[str] = ()) -> list[str]:
-        return protected_patterns(self.spec, self.file, self.root, snapshot, self.fixtures, hidden, self.say, accepted)
 
 
 def submit(
@@ -75,23 +51,23 @@ def submit(
     if moved := follow_move(db, spec.name, spec.repo):
         say(f"{spec.name}: {moved}")
     with db.read() as conn:
-        old = job_in(conn, spec.repo, spec.name)
-        if old and old.farm != farm and not old.state.ended and is_driven(conn, old):
+        stored = job_in(conn, spec.repo, spec.name)
+        if stored and stored.farm != farm and not stored.state.ended and is_driven(conn, stored):
             raise FarmError(f"{spec.name} is running on another farm. Stop it there, or `farm pause {spec.name}`.")
-        scored = bool(old and storing.has_scores(conn, old))
-    # A job that failed before its first score has nothing to carry on from, and its mend may be a new commit.
-    carry_on = old if old and not restart and (scored or old.state != JobState.FAILED) else None
-    spec = settle_same_output(spec, carry_on)
-    if not carry_on:
+        scored = bool(stored and storing.has_scores(conn, stored))
+    # A job that failed before its first score has nothing to carry on from, and its fix may be a new commit.
+    resumed = stored if stored and not restart and (scored or stored.state != JobState.FAILED) else None
+    spec = settle_same_output(spec, resumed)
+    if not resumed:
         refuse(path, problems_of_a_new_job(spec))
     try:
         check_models(spec)
-        with tempfile.TemporaryDirectory(prefix="farm-submit-") as scratch:
-            base = carry_on.base_commit if carry_on else spec.base
-            source = _read(Path(path), spec, base, Path(scratch).resolve(), lambda text: say(f"{spec.name}: {text}"))
-            if carry_on:
-                return _resume(db, carry_on, source, place)
-            return _begin(db, source, place, old, restart=restart)
+        with tempfile.TemporaryDirectory(prefix="farm-submit-") as folder:
+            base, scratch = resumed.base_commit if resumed else spec.base, Path(folder).resolve()
+            source = _check_out(Path(path), spec, base, scratch, lambda text: say(f"{spec.name}: {text}"))
+            if resumed:
+                return _resume(db, resumed, source, scratch, place)
+            return _begin(db, source, scratch, place, stored, restart=restart)
     except FarmError as error:
         raise FarmError(f"{path}: {error}") from None
     except OSError as error:
@@ -107,7 +83,7 @@ def settle_same_output(spec: JobSpec, stored: Job | None) -> JobSpec:
     return spec.model_copy(update={"evaluate": spec.evaluate.model_copy(update={"same_output": same_output})})
 
 
-def _read(file: Path, spec: JobSpec, base: str, scratch: Path, say: Callable[[str], None]) -> CheckedOutJob:
+def _check_out(file: Path, spec: JobSpec, base: str, scratch: Path, say: Callable[[str], None]) -> CheckedOutJob:
     if is_url(spec.repo):
         roots = [clone(spec.repo, base, scratch / "clone"), file.resolve().parent]
     else:
@@ -119,20 +95,22 @@ def _read(file: Path, spec: JobSpec, base: str, scratch: Path, say: Callable[[st
         if not found:
             raise FarmError(f"steering: there is no file {spec.steering}. Give it from the repo's root.")
         steering = read_text(found, limits.STEERING_BYTES)
-    return CheckedOutJob(file, spec, roots[0], fixtures, steering, measure_of(spec, fixtures.drafts), scratch, say)
+    return CheckedOutJob(file, spec, roots[0], fixtures, say, steering)
 
 
-def _begin(db: Database, source: CheckedOutJob, place: storing.Placement, old: Job | None, *, restart: bool) -> Job:
+def _begin(
+    db: Database, source: CheckedOutJob, scratch: Path, place: storing.Placement, stored: Job | None, *, restart: bool
+) -> Job:
     spec = source.spec
-    base = pin(source.root, "HEAD" if is_url(spec.repo) else spec.base, spec.repo)
-    snapshot = BaseSnapshot(source.root, base, source.scratch / "snapshot")
-    source.check_uncommitted(set(snapshot.files), strict=spec.base == "HEAD")
-    hidden = hidden_files(spec, source.root, snapshot, source.fixtures)
-    check_visible(spec, source.root, snapshot, source.fixtures, hidden, source.say)
-    protected = source.protected(snapshot, hidden)
+    base = base_commit_of(source.root, "HEAD" if is_url(spec.repo) else spec.base, spec.repo)
+    snapshot = BaseSnapshot(source.root, base, scratch / "snapshot")
+    check_uncommitted(source, snapshot.files, strict=spec.base == "HEAD")
+    visible = VisibleFiles(source, snapshot)
+    visible.check()
+    protected = protected_patterns(visible)
     if nothing_checks_the_result(spec):
         source.say("Only the exit status of `run` shows that a change is right. Add evaluate.test or same_output.")
-    root = snapshot.write_root(hidden)
+    root = snapshot.write_root(visible.hidden)
     packs = [
         storing.CommitPack(root, None, snapshot.pack_root(root)),
         storing.CommitPack(base, root, snapshot.pack_base(root)),
@@ -141,30 +119,30 @@ def _begin(db: Database, source: CheckedOutJob, place: storing.Placement, old: J
     existing, branch = branches(spec.repo), branch_name(spec.name)
     if blocker := next((name for name in existing if branch.startswith(f"{name}/")), None):
         raise FarmError(f"The branch {blocker} keeps git from making {branch}. Rename it, with `git branch -m`.")
-    renamed = set_branches_aside(db, spec, old, existing, source.say) if old or restart else {}
-    if branch in existing and not (old or restart):
+    renamed = rename_old_branches(db, spec, stored, existing, source.say) if stored or restart else {}
+    if branch in existing and not (stored or restart):
         source.say(f"{branch} is there already, and none of its commits will be lost. --restart sets it aside.")
 
     job = storing.new_job(
-        spec, base, root, protected, measure=source.measure, steering=source.steering, **place._asdict()
+        spec, base, root, protected, measure=_scoring_digest(source), steering=source.steering, **place._asdict()
     )
     with db.write() as conn:
         for job_id, name in renamed.items():
-            storing.retire(conn, job_id, name)
-        return storing.add(conn, job, source.fixtures.drafts, packs)
+            storing.archive_job(conn, job_id, name)
+        return storing.add(conn, job, source.fixtures.members, packs)
 
 
-def _in_effect(stop: StopSpec, job: Job) -> StopSpec:
-    """With its defaults filled in, since spelling one out, or leaving it out, changes no rule."""
+def _with_defaults(stop: StopSpec, job: Job) -> StopSpec:
+    """Spelling a default out, or leaving it out, changes no rule."""
     limits = {"candidates": stop.candidate_limit(spends=job.spent_usd > 0), "plateau": stop.plateau_length}
     return stop.model_copy(update=limits)
 
 
-def _resume(db: Database, job: Job, source: CheckedOutJob, place: storing.Placement) -> Job:
+def _resume(db: Database, job: Job, source: CheckedOutJob, scratch: Path, place: storing.Placement) -> Job:
     spec, before = source.spec, load_spec(job)
-    if source.measure != job.measure:
+    if _scoring_digest(source) != job.measure:
         raise FarmError(
-            f"What decides a score has changed since {job.name} began: {what_changed(before, spec)}. "
+            f"What decides a score has changed since {job.name} began: {_changed_keys(before, spec)}. "
             "Old and new scores cannot be compared. Undo the change to carry on, "
             "or pass --restart to begin anew; the old results are kept."
         )
@@ -173,45 +151,46 @@ def _resume(db: Database, job: Job, source: CheckedOutJob, place: storing.Placem
             f"It carries on from commit {job.base_commit[:10]}, with that commit's evaluator. "
             "--restart takes in later ones."
         )
-    source.check_uncommitted(None, strict=False)
+    check_uncommitted(source, None, strict=False)
     protected = job.protected
     if spec.model_dump(include=SCOPE_KEYS) != before.model_dump(include=SCOPE_KEYS):
         (mirror := real_mirror(db, job)).ensure(job.base_commit)
-        snapshot = BaseSnapshot(source.root, job.base_commit, source.scratch / "snapshot", mirror.path)
-        protected = source.protected(snapshot, hidden_files(spec, source.root, snapshot, source.fixtures), before.edit)
+        snapshot = BaseSnapshot(source.root, job.base_commit, scratch / "snapshot", mirror.path)
+        protected = protected_patterns(VisibleFiles(source, snapshot), before.edit)
         if unnamed_patterns(spec.edit):  # it may date from when the evaluator's imports were listed
             protected = list(dict.fromkeys(protected + job.protected))
     revised = spec != before or source.steering != job.steering
     stopped = job.state in (JobState.FAILED, JobState.CANCELLED)
-    rules_changed = (_in_effect(spec.stop, job), spec.accept) != (_in_effect(before.stop, job), before.accept)
+    rules_changed = (_with_defaults(spec.stop, job), spec.accept) != (_with_defaults(before.stop, job), before.accept)
     out_of_shared_money = job.state == JobState.BUDGET_EXHAUSTED and job.budget_id != place.budget_id
     reopen = job.state.ended and (stopped or rules_changed or out_of_shared_money)
     with db.write() as conn:
         if revised or reopen:
             storing.revise(conn, job.id, spec, source.steering, protected)
-        return storing.carry_on(conn, job.id, place, reopen=reopen)
+        return storing.resume(conn, job.id, place, reopen=reopen)
 
 
-# What decides a score. Scores of two measures are never compared.
+# What decides a score. Scores are compared only while it stays the same.
 
 SANDBOX_KEYS = {"image", "network", "memory", "cpus", "gpus", "mounts"}
 
 
-def measure_of(spec: JobSpec, drafts: list[Draft]) -> str:
-    """A digest. The order of a table's rows is no part of it."""
+def _scoring_digest(source: CheckedOutJob) -> str:
+    """Stored as the job's `measure`. The order of a table's rows is no part of it."""
     cases = sorted(
-        (draft.split, draft.digest, hashlib.sha256(draft.expected or b"").hexdigest(), draft.weight) for draft in drafts
+        (fixture.split, fixture.digest, hashlib.sha256(fixture.expected or b"").hexdigest(), fixture.weight)
+        for fixture in source.fixtures.members
     )
-    return hashlib.sha256(json.dumps([_settings(spec), cases], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([_scoring_settings(source.spec), cases], sort_keys=True).encode()).hexdigest()
 
 
-def what_changed(old: JobSpec, new: JobSpec) -> str:
-    before, after = _settings(old), _settings(new)
+def _changed_keys(old: JobSpec, new: JobSpec) -> str:
+    before, after = _scoring_settings(old), _scoring_settings(new)
     keys = [key for key in before | after if before.get(key) != after.get(key)]
     return ", ".join(keys) or "the fixtures"
 
 
-def _settings(spec: JobSpec) -> dict[str, object]:
+def _scoring_settings(spec: JobSpec) -> dict[str, object]:
     evaluate = spec.evaluate.model_dump(mode="json", exclude={"profile"}, exclude_defaults=True)
     sandbox = spec.sandbox.model_dump(mode="json", include=SANDBOX_KEYS, exclude_defaults=True)
     return {

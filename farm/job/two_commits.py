@@ -10,9 +10,11 @@ from farm.git.command import git, is_url, repo_root, resolve, try_git
 from farm.git.snapshot import BaseSnapshot
 from farm.git.trees import Entry, compare_trees, pack, write_commit, write_tree
 from farm.job import storing
+from farm.job.checkout import CheckedOutJob
 from farm.job.file import load_job
 from farm.job.fixtures.load import load_fixtures
-from farm.job.layout import check_visible, hidden_files, protected_patterns
+from farm.job.leaks import VisibleFiles
+from farm.job.protection import protected_patterns
 from farm.job.scope import out_of_scope
 from farm.job.spec import JobSpec
 from farm.job.submit import settle_same_output
@@ -41,8 +43,9 @@ def store_two_commits(db: Database, file: Path, base: str, head: str, scratch: P
         raise FarmError(f"{file}: repo: commits are compared in a checkout. Clone the repo, and give its path.")
     spec = spec.model_copy(update={"stop": spec.stop.model_copy(update={"usd": usd or spec.stop.usd})})
     check_models(spec)
+    scratch = scratch.resolve()
     repo, objects, files = Path(spec.repo), scratch / "objects", scratch / "files"
-    base, head = _pin(repo, base), _pin(repo, head)
+    base, head = _commit_of(repo, base), _commit_of(repo, head)
     snapshot = BaseSnapshot(repo, base, objects)
     files.mkdir()
     git(objects, f"--work-tree={files}", "read-tree", "--reset", "-u", snapshot.write_root(set()))
@@ -50,13 +53,13 @@ def store_two_commits(db: Database, file: Path, base: str, head: str, scratch: P
     fixtures = load_fixtures(spec, [files, repo], _ignore)
     if not all(path.is_relative_to(files) for path in fixtures.paths):
         notes.append("BASE does not hold all of the fixtures, so the others were read as they are on disk.")
-    hidden = hidden_files(spec, repo, snapshot, fixtures)
-    check_visible(spec, repo, snapshot, fixtures, hidden, _ignore)
     file = _place_of(file)
     as_in_base = files / file.relative_to(repo) if file.is_relative_to(repo) else file
-    protected = protected_patterns(spec, as_in_base, files, snapshot, fixtures, hidden, _ignore)
+    visible = VisibleFiles(CheckedOutJob(as_in_base, spec, files, fixtures, _ignore), snapshot)
+    visible.check()
+    protected = protected_patterns(visible)
 
-    root, visible_head = snapshot.write_root(hidden), None
+    root, visible_head = snapshot.write_root(visible.hidden), None
     packs = [storing.CommitPack(root, None, snapshot.pack_root(root))]
     changes = compare_trees(objects, base, head)
     ignored = {change.path for change in changes if out_of_scope(spec, protected, [change], objects)}
@@ -65,7 +68,7 @@ def store_two_commits(db: Database, file: Path, base: str, head: str, scratch: P
         packs.append(storing.CommitPack(visible_head, root, pack(objects, visible_head, without=root)))
     job = storing.new_job(spec, base, root, protected, measure="")
     with db.write() as conn:
-        job = storing.add(conn, job, fixtures.drafts, packs)
+        job = storing.add(conn, job, fixtures.members, packs)
         rows = conn.execute(select(*FIXTURE.c["id", "split", "weight"]).where(FIXTURE.c.job_id == job.id)).all()
     splits = (Split.HELD_IN, Split.HELD_OUT)
     weights = {split: {row.id: row.weight for row in rows if row.split == split} for split in splits}
@@ -90,7 +93,7 @@ def _place_of(file: Path) -> Path:
     return file.parent.resolve() / file.name
 
 
-def _pin(repo: Path, revision: str) -> str:
+def _commit_of(repo: Path, revision: str) -> str:
     if commit := resolve(repo, revision):
         return commit
     raise FarmError(f'{repo} has no commit, branch or tag "{revision}". In a shallow clone, fetch it first.')

@@ -13,10 +13,12 @@ from farm.gate.markdown import read_text
 from farm.git.command import git, records
 from farm.init.plugin import survey
 from farm.init.plugin.plans import Plan
+from farm.job.rules import PLUGIN_METRICS
 from farm.job.spec import VARIABLES_FILE, CallSpec, JobSpec, Text
 from farm.model.caller import Caller
 from farm.model.chat import ask, mistakes, tool
 from farm.templates import templates
+from farm.words import MODEL_USAGE
 
 HELD_IN_TASKS, HELD_OUT_TASKS = 3, 2
 TASKS = HELD_IN_TASKS + HELD_OUT_TASKS
@@ -24,7 +26,7 @@ REQUESTS = 20  # of each kind, for a trigger job
 LONGEST_FILE = 60_000  # characters that the model is shown
 MOST_LISTED = 300
 TRIES = 2
-TRIAL_METRICS = ("score", "turns", "tokens", "tool_calls", "cost_usd", "input_tokens", "wall_seconds")
+TRIAL_METRICS = ("score", *PLUGIN_METRICS, *MODEL_USAGE)
 
 
 def _plain_path(path: str) -> str:

@@ -181,7 +181,7 @@ def _advise(files: list[Path], cap_usd: float, trial_usd: float | None, say: Say
 
 def _job_costs(job: JobSpec, trial_usd: float) -> list[float]:
     """With one candidate, and with two."""
-    drafts = load_fixtures(job, [Path(job.repo)], lambda _: None).drafts
+    drafts = load_fixtures(job, [Path(job.repo)], lambda _: None).members
     held_in = sum(draft.split == Split.HELD_IN for draft in drafts)
     scores = [[0.0], [1.0]] if job.evaluate.plugin and job.evaluate.plugin.trigger else []  # pass or fail
     return [forecast(scores, held_in, 0, trial_usd, candidates, 1).usd for candidates in (1, 2)]

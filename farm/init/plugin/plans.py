@@ -12,6 +12,7 @@ from farm.init.plugin import arckit as arckit
 from farm.init.plugin import survey
 from farm.job.plugin import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
 from farm.job.plugin_edits import HookEntry
+from farm.job.spec import HOOKS_FILE
 
 # The words after `farm init`, such as `command requirements adr mode:full`.
 
@@ -78,7 +79,6 @@ def _settle(group: TargetGroup) -> None:
         raise FarmError("via:COMMAND names the command that starts an agent or fires a hook, and follows one of those.")
 
 
-HOOKS_FILE = PurePosixPath("hooks/hooks.json")
 HARNESS = ("hooks", "config")
 FIRED = {"SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SubagentStart", "SubagentStop"}
 

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from farm.errors import FarmError
 from farm.job.plugin import Part, Plugin
 from farm.job.plugin_edits import HookEntry, read_entries
+from farm.job.spec import HOOKS_FILE
 
 SHORTEST = 200  # characters of instructions that leave something to improve
 SHORTEST_WRAPPER = 5000  # below this, a command that starts an agent does little else
@@ -81,7 +82,7 @@ def too_thin(plugin: Plugin, part: Part) -> str | None:
 
 def hooks(plugin: Plugin) -> dict[str, list[HookEntry]]:
     """The entries of each hook that runs a script of the plugin."""
-    path = plugin.folder / "hooks" / "hooks.json"
+    path = plugin.folder / HOOKS_FILE
     try:
         entries = read_entries(path.read_bytes()) if path.is_file() else []
     except ValueError as error:

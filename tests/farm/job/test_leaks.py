@@ -4,8 +4,8 @@ import pytest
 
 from farm.errors import FarmError
 from farm.git.trees import list_tree
-from farm.job.fixtures.draft import Draft
-from farm.job.layout import named_after_fixtures, quoting_fixtures
+from farm.job.fixtures.content import LoadedFixture
+from farm.job.leaks import named_after_fixtures, quoting_fixtures
 from farm.words import Split
 from tests.farm.job.repos import files, job_text
 
@@ -14,12 +14,14 @@ SPLIT = (Split.HELD_IN, Split.HELD_OUT)
 
 
 def cases(pattern):
-    return [Draft("", "file", b"%d" % n, pattern.format(n), split=SPLIT[n % 2]) for n in NUMBERS]
+    return [LoadedFixture("", "file", b"%d" % n, pattern.format(n), split=SPLIT[n % 2]) for n in NUMBERS]
 
 
 def rows(pairs):
     return [
-        Draft("", "row", json.dumps({"text": text}).encode(), f"line {n}", str(answer).encode(), split=SPLIT[n % 2])
+        LoadedFixture(
+            "", "row", json.dumps({"text": text}).encode(), f"line {n}", str(answer).encode(), split=SPLIT[n % 2]
+        )
         for n, (text, answer) in enumerate(pairs)
     ]
 
@@ -98,6 +100,6 @@ def test_a_leak_is_refused_until_it_is_hidden_or_called_public(make_repo, hand_i
 
 
 def test_a_case_is_found_where_two_pieces_of_a_large_file_meet(monkeypatch):
-    monkeypatch.setattr("farm.job.layout.PIECE_BYTES", 10)
+    monkeypatch.setattr("farm.job.leaks.PIECE_BYTES", 10)
     drafts = rows([("held in", "a"), ("I was charged twice for one order", "b")])
     assert quoting_fixtures(drafts, [("log", b"x " * 20 + b"I was charged twice for one order")])

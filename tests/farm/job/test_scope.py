@@ -1,7 +1,7 @@
 import pytest
 
 from farm.errors import FarmError
-from farm.job.protection import closed_programs
+from farm.job.protection import protected_scripts
 from farm.job.scope import out_of_scope, path_refusal
 from farm.job.spec import JobSpec
 from farm.store.jobs import load_spec
@@ -62,7 +62,9 @@ def test_edit_is_read_as_gitignore_patterns():
     ],
 )
 def test_a_script_that_a_command_starts_is_closed_unless_edit_names_it(tmp_path, run, patterns, closed):
-    assert closed_programs(JobSpec(name="j", goal="g", edit=patterns, evaluate={"run": run}), REPO, tmp_path) == closed
+    assert (
+        protected_scripts(JobSpec(name="j", goal="g", edit=patterns, evaluate={"run": run}), REPO, tmp_path) == closed
+    )
 
 
 def test_a_job_with_nothing_left_to_edit_is_refused(make_repo, hand_in):

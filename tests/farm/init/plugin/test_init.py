@@ -14,7 +14,7 @@ from farm.init.plugin.arckit import write_fixtures
 from farm.init.plugin.init import init_plugin
 from farm.job.file import load_job
 from farm.job.plugin import MANIFEST, MARKETPLACE, split_front_matter
-from farm.job.plugin_edits import foreign_change
+from farm.job.plugin_edits import beyond_hook
 from farm.job.spec import StopSpec
 from tests.scripted_model import Fault, Reply, ScriptedModel, call, verdict
 from tests.scripted_plugin import NOTES, acts, draft, write
@@ -193,7 +193,7 @@ def test_the_forecast_comes_from_a_measured_trial(make_repo, example_files, farm
     ],
 )
 def test_a_hook_job_may_change_only_its_own_entries(after, refusal):
-    found = foreign_change("graph-inject", hooks().encode(), after.encode())
+    found = beyond_hook("graph-inject", hooks().encode(), after.encode())
     assert refusal in found if refusal else found is None
 
 

@@ -1,0 +1,253 @@
+"""Keeps held-out fixtures and answers out of the files that workers get."""
+
+import json
+import os
+import re
+import string
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, compress, count, pairwise
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from farm.errors import FarmError
+from farm.git.snapshot import BaseSnapshot
+from farm.job.checkout import CheckedOutJob
+from farm.job.fixtures.content import LoadedFixture, members_of
+from farm.job.scope import matches
+from farm.job.shell import evaluator_paths
+from farm.job.spec import JobSpec
+from farm.results.text import first_few
+from farm.words import Split
+
+SHORTEST_COPY = 8  # bytes; a shorter file that equals a fixture's is no copy of it
+
+
+class VisibleFiles:
+    """The files of the base commit that workers get, and those that they never do."""
+
+    def __init__(self, job: CheckedOutJob, snapshot: BaseSnapshot) -> None:
+        self.job, self.snapshot = job, snapshot
+        self.copies = self._copies_of_secret_files()
+        self.hidden = self.copies | set(filter(self._is_listed, snapshot.files))
+        self.paths = snapshot.files.keys() - self.hidden
+
+    def check(self) -> None:
+        """Refuse a job whose workers would miss a file that it needs, or get one that gives a fixture away."""
+        job = self.job
+        _check_named_files(job.spec, self.paths, self.hidden)
+        if copies := [path for path in self.copies if not self._is_listed(path)]:
+            job.say(f"Left out of every worktree, as copies of held-out fixtures or of answers: {first_few(copies)}.")
+        suspects = sorted(path for path in self.paths if not matches(job.spec.fixtures.public, path))
+        otherwise = (
+            "To leave files out of every worktree, list them in fixtures.hide. "
+            "If they give nothing away, list them in fixtures.public."
+        )
+        if namesakes := named_after_fixtures(job.fixtures.members, suspects):
+            raise FarmError(
+                f"fixtures: candidates and proposers could read {first_few(namesakes)}, named after held-out or sealed "
+                "fixtures. If these are answers, make each fixture a folder that holds its input and its answer, and "
+                f"name the answer in fixtures.expected: `verify` then finds it at $FARM_EXPECTED. {otherwise}"
+            )
+        if quoting := quoting_fixtures(job.fixtures.members, self.snapshot.contents(suspects)):
+            places = first_few(f"{path} (such as {source})" for path, source in quoting.items())
+            raise FarmError(
+                f"fixtures: candidates and proposers could read held-out or sealed cases in {places}. "
+                f"Take those cases out of the fixtures or the files. {otherwise}"
+            )
+
+    def _is_listed(self, path: str) -> bool:
+        return matches(self.job.fixture_patterns, path) or matches(self.job.spec.fixtures.hide, path)
+
+    def _copies_of_secret_files(self) -> set[str]:
+        """What held-in fixtures hold too, such as a shared template, is no secret."""
+        fixtures, files = self.job.fixtures, self.snapshot.files
+        blobs = self.snapshot.blobs_of(fixtures.secret_files) - self.snapshot.blobs_of(fixtures.held_in_files)
+        copies = {path for path, entry in files.items() if entry.blob in blobs and entry.size >= SHORTEST_COPY}
+        linked = {self.job.in_repo(file.resolve()) for file in fixtures.secret_files - fixtures.held_in_files}
+        return copies | {path for path in linked if path and path in files}
+
+
+def _check_named_files(spec: JobSpec, visible: set[str], hidden: set[str]) -> None:
+    for path, _ in evaluator_paths(spec):
+        if path in hidden:
+            raise FarmError(
+                f"evaluate: a command names {path}, which no worktree has, as a fixture or a hidden file. "
+                "Have it read the trial's one fixture from $FARM_FIXTURE, or keep that file apart from the fixtures."
+            )
+    evaluate = spec.evaluate
+    needed = [
+        ("evaluate.plugin.path", evaluate.plugin and evaluate.plugin.path),
+        ("evaluate.gate.template", evaluate.gate and evaluate.gate.template),
+        ("evaluate.prompt.file", evaluate.prompt and evaluate.prompt.file),
+        *(("evaluate.judge.references", path) for path in (evaluate.judge.references if evaluate.judge else ())),
+    ]
+    for key, given in needed:
+        path = os.path.normpath(given or ".")
+        if path != "." and path not in visible and not any(file.startswith(f"{path}/") for file in visible):
+            raise FarmError(f"{key}: the base commit has no {path}. Give it from the repo's root, and commit it.")
+
+
+# Files of the repo that give away held-out or sealed fixtures: by their names, or by what they hold.
+
+LONG_BYTES = 24  # so much of an input is in no other file by chance
+CELL_BYTES = 100_000  # a longer input is looked for only as an exact copy
+PIECE_BYTES = 4_000_000  # of a file at a time, as its words take ten times its size
+NEAR_WORDS = 4  # allowed between the cells of a row, for each cell: keys, ids and the like
+MOST_VISITS = 1000  # to the places of one key in one piece, so that a file of numbers takes no longer than prose
+NAME_PARTS = re.compile(r"[^\W_]+")
+ESCAPES = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|[nrt])(?:\\u[0-9a-fA-F]{4})*")
+TO_WORDS = bytes.maketrans(
+    (string.ascii_uppercase + string.punctuation).encode(),
+    (string.ascii_lowercase + " " * len(string.punctuation)).encode(),
+)
+
+Words = list[bytes]
+
+
+class Quote(NamedTuple):
+    """What shows that a file holds a fixture."""
+
+    source: str
+    cells: list[Words]  # all must occur, close together
+    conclusive: bool  # it cannot be chance, so that one is enough
+
+
+Index = dict[tuple[bytes, ...], list[tuple[Quote, Words, int]]]  # by one or two words, with their cell and offset
+
+
+def named_after_fixtures(fixtures: list[LoadedFixture], paths: Collection[str]) -> list[str]:
+    """Sets of files that go with the fixtures by name, such as `expected/7.txt` for each `inputs/7.txt`."""
+    places = [(PurePosixPath(d.source), d.split != Split.HELD_IN) for d in fixtures if d.kind in ("file", "folder")]
+    if not (secret := {place.stem for place, is_secret in places if is_secret}):
+        return []
+    by_parts = {tuple(NAME_PARTS.findall(place.stem)): place.stem for place, _ in places}
+    by_number = {(str(place.parent.parent), _numbers(place.stem)): place.stem for place, _ in places}
+    beside = {str(place.with_suffix("")) for place, is_secret in places if is_secret}
+    lengths = set(map(len, by_parts)) - {0}
+    # A set is the files whose paths differ only in the fixture's name or, in a folder beside the fixtures, its number.
+    sets: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    found = set()
+    for path in paths:
+        bare = path.rpartition(".")[0] if "." in path.rpartition("/")[2] else path
+        parts = NAME_PARTS.findall(path)
+        for length in lengths:
+            for start in range(len(parts)):
+                if stem := by_parts.get(tuple(parts[start : start + length])):
+                    sets[*parts[:start], "*", *parts[start + length :]][stem] = path
+        folder, _, name = bare.rpartition("/")
+        if (numbers := _numbers(name)) and (stem := by_number.get((folder.rpartition("/")[0] or ".", numbers))):
+            sets[folder, re.sub(r"\d+", "*", name), path.removeprefix(bare)][stem] = path
+        if bare in beside:
+            found.add(path)
+    for members in sets.values():
+        if len(members) > 1 and 2 * len(members.keys() & secret) >= len(secret):
+            found.update(members.values())
+    return sorted(found)
+
+
+def quoting_fixtures(fixtures: list[LoadedFixture], files: Iterable[tuple[str, bytes]]) -> dict[str, str]:
+    """The text files that hold one long secret input, or a quarter of the short cases; each with one such case.
+
+    Words are compared, so that the format, quoting and letter case of a copy make no difference.
+    """
+    secret = [fixture for fixture in fixtures if fixture.split != Split.HELD_IN]
+    if not secret:
+        return {}
+    held_in = {tuple(cell) for fixture in fixtures if fixture.split == Split.HELD_IN for cell in _inputs(fixture)}
+    index = _index([quote for fixture in secret for quote in _quotes(fixture, held_in)])
+    lengths, found = set(map(len, index)), {}
+    for path, content in files:
+        quoted = set()
+        starts = () if b"\0" in content else range(0, len(content), PIECE_BYTES)
+        pieces = (_words(content[start : start + PIECE_BYTES + 2 * CELL_BYTES]) for start in starts)
+        for quote in (quote for words in pieces for quote in _quotes_in(words, index, lengths)):
+            quoted.add(quote.source)
+            if quote.conclusive or len(quoted) >= max(2, len(secret) / 4):
+                found[path] = quote.source
+                break
+    return found
+
+
+def _index(quotes: list[Quote]) -> Index:
+    """Each quote under its rarest word and a neighbour, as few places of other files have both."""
+    uses = Counter(chain.from_iterable(cell for quote in quotes for cell in quote.cells))
+    index: Index = defaultdict(list)
+    for quote in quotes:
+        rarest = min(chain.from_iterable(quote.cells), key=lambda word: (uses[word], -len(word)))
+        cell = next(cell for cell in quote.cells if rarest in cell)
+        offset = max(0, cell.index(rarest) - 1)
+        index[tuple(cell[offset : offset + 2])].append((quote, cell, offset))
+    return index
+
+
+def _quotes_in(words: Words, index: Index, lengths: set[int]) -> Iterator[Quote]:
+    visits: Counter[tuple[bytes, ...]] = Counter()
+    for at, key in _keys_in(words, index, lengths):
+        visits[key] += 1
+        for quote, cell, offset in index[key] if visits[key] <= MOST_VISITS else ():
+            start, end = at - offset, at - offset + len(cell)
+            if words[start:end] != cell:
+                continue
+            others = [other for other in quote.cells if other is not cell]
+            reach = sum(len(other) + NEAR_WORDS for other in others)
+            around = b" ".join([b"", *words[max(0, start - reach) : start], b"|", *words[end : end + reach], b""])
+            if all(b" %b " % b" ".join(other) in around for other in others):
+                yield quote
+
+
+def _keys_in(words: Words, index: Index, lengths: set[int]) -> Iterator[tuple[int, tuple[bytes, ...]]]:
+    """Every word of the repo passes through here, so the loop over them is left to itertools."""
+    for length in lengths:
+        phrases = zip(words) if length == 1 else pairwise(words)
+        for at in compress(count(), map(index.__contains__, phrases)):
+            yield at, tuple(words[at : at + length])
+
+
+def _quotes(fixture: LoadedFixture, held_in: set[tuple[bytes, ...]]) -> Iterator[Quote]:
+    inputs = _inputs(fixture)
+    own = max((cell for cell in inputs if tuple(cell) not in held_in), key=_size, default=[])
+    cells = inputs + _cells(fixture, fixture.expected)
+    if _size(own) >= LONG_BYTES:
+        yield Quote(fixture.source, [own], conclusive=True)
+    elif len(cells) > 1:
+        yield Quote(fixture.source, cells, conclusive=False)
+    if fixture.kind != "row":  # a list of the fixtures' names is likely to give their answers too
+        name = PurePosixPath(fixture.source)
+        is_an_id = len(name.stem) > 3 and re.search(r"\d", name.stem) and not name.stem.isdigit()
+        if (is_an_id or name.suffix) and (words := _words((name.stem if is_an_id else name.name).encode())):
+            yield Quote(fixture.source, [words], conclusive=False)
+
+
+def _inputs(fixture: LoadedFixture) -> list[Words]:
+    if fixture.kind != "row":
+        return _cells(fixture, fixture.content)
+    return list(filter(None, (_words(text.encode(errors="replace")) for text in _texts(json.loads(fixture.content)))))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif value is not None:
+        yield str(value)
+
+
+def _cells(fixture: LoadedFixture, content: bytes | None) -> list[Words]:
+    if not content:
+        return []
+    texts = [member.content for member in members_of(content)] if fixture.kind == "folder" else [content]
+    return list(filter(None, (_words(text) for text in texts if len(text) <= CELL_BYTES)))
+
+
+def _words(text: bytes) -> Words:
+    plain = ESCAPES.sub(lambda escapes: json.loads(b'"%b"' % escapes[0]).encode(errors="replace"), text)
+    return plain.translate(TO_WORDS).split()
+
+
+def _size(words: Words) -> int:
+    return sum(map(len, words)) + len(words) - 1
+
+
+def _numbers(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\d+", name))
