@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from farm.cli.worker_flags import Sandbox
+from farm.cli.flags import Sandbox
 from farm.errors import FarmError
 from farm.init.answers import Answers, parse_seconds
 from farm.init.ask_limits import ask_limits, write_job

@@ -1,15 +1,15 @@
 """`farm up`, and its parts one by one."""
 
-import os
 from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
 
-from farm.cli.worker_flags import AllowEnv, AllowMount, Cpus, Gpus, Labels, Sandbox, Slots
+from farm.cli.flags import AllowEnv, AllowMount, Cpus, Gpus, Label, Sandbox, Slots
 from farm.embedded.local import scheduler_command
 from farm.embedded.options import WorkerOptions
-from farm.embedded.up import stay_up
+from farm.embedded.process import exec_command
+from farm.embedded.run import run_until_stopped
 from farm.settings import LONG_LIVED
 
 LOOPBACK = "127.0.0.1"
@@ -25,7 +25,7 @@ MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometh
 def up(
     slots: Slots = None,
     sandbox: Sandbox = "auto",
-    label: Labels = None,
+    label: Label = None,
     cpus: Cpus = None,
     gpus: Gpus = None,
     allow_mount: AllowMount = None,
@@ -41,7 +41,7 @@ def up(
 
     Ctrl-C lets running trials finish, and a second one breaks them off. Jobs carry on at the next start.
     """
-    stay_up(
+    run_until_stopped(
         WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], label or [], cpus, gpus),
         _scheduler_flags(allow_notify, metrics_address, metrics_port),
         (address, port) if flower else None,
@@ -51,7 +51,7 @@ def up(
 def worker(
     slots: Slots = None,
     sandbox: Sandbox = "auto",
-    label: Labels = None,
+    label: Label = None,
     cpus: Cpus = None,
     gpus: Gpus = None,
     allow_mount: AllowMount = None,
@@ -61,14 +61,14 @@ def worker(
 
     SIGTERM or Ctrl-C lets running trials finish, and a second one breaks them off.
     """
-    _become(WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], label or [], cpus, gpus).command())
+    exec_command(WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], label or [], cpus, gpus).command())
 
 
 def scheduler(
     allow_notify: AllowNotify = False, metrics_address: MetricsAddress = LOOPBACK, metrics_port: MetricsPort = None
 ) -> None:
     """Start a scheduler. Several may share a database: each takes over the jobs of one that dies."""
-    _become(scheduler_command(LONG_LIVED, _scheduler_flags(allow_notify, metrics_address, metrics_port)))
+    exec_command(scheduler_command(LONG_LIVED, _scheduler_flags(allow_notify, metrics_address, metrics_port)))
 
 
 def flower(address: Address = LOOPBACK, port: Port = 5555) -> None:
@@ -82,7 +82,3 @@ def flower(address: Address = LOOPBACK, port: Port = 5555) -> None:
 def _scheduler_flags(allow_notify: bool, metrics_address: str, metrics_port: int | None) -> list[str]:
     metrics = [f"--metrics-address={metrics_address}", f"--metrics-port={metrics_port}"] if metrics_port else []
     return ["--allow-notify", *metrics] if allow_notify else metrics
-
-
-def _become(command: list[str]) -> None:
-    os.execv(command[0], command)

@@ -2,27 +2,25 @@
 
 import json
 import math
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Exit, Option
 
-from farm.cli.worker_flags import AllowEnv, AllowMount, Gpus, Sandbox, Slots
+from farm.cli.flags import AllowEnv, AllowMount, AsJson, Gpus, Sandbox, Slots
 from farm.embedded.options import WorkerOptions
-from farm.embedded.process import module_command
+from farm.embedded.process import exec_command, part_command
 from farm.embedded.run import run_jobs
 from farm.errors import FarmError
 
 
 def run(
-    files: Annotated[list[Path], typer.Argument(metavar="JOB.toml...", help="The job files.")],
+    files: Annotated[list[Path], Argument(metavar="JOB.toml...", help="The job files.")],
     slots: Slots = None,
     sandbox: Sandbox = "auto",
-    restart: Annotated[bool, typer.Option("--restart", help="Begin anew; the old branch is kept, renamed.")] = False,
-    usd: Annotated[float | None, typer.Option(help="A cap on what these jobs spend together, in dollars.")] = None,
+    restart: Annotated[bool, Option("--restart", help="Begin anew; the old branch is kept, renamed.")] = False,
+    usd: Annotated[float | None, Option(help="A cap on what these jobs spend together, in dollars.")] = None,
     allow_mount: AllowMount = None,
     allow_env: AllowEnv = None,
     gpus: Gpus = None,
@@ -31,15 +29,15 @@ def run(
     if usd is not None and not 0 < usd < math.inf:
         raise FarmError(f"--usd is {usd:g}; give an amount above 0.")
     options = WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], gpus=gpus)
-    raise typer.Exit(run_jobs(files, options, restart=restart, usd=usd))
+    raise Exit(run_jobs(files, options, restart=restart, usd=usd))
 
 
 def check(
-    file: Annotated[Path, typer.Argument(metavar="JOB.toml", help="The job file.")],
+    file: Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")],
     sandbox: Sandbox = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, whose `score` is null on any failure.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, whose `score` is null on any failure.")] = False,
     repeats: Annotated[
-        int, typer.Option(min=1, max=1000, help="Run this many trials, and forecast noise, cost and time from them.")
+        int, Option(min=1, max=1000, help="Run this many trials, and forecast noise, cost and time from them.")
     ] = 1,
     slots: Slots = None,
     allow_mount: AllowMount = None,
@@ -49,8 +47,7 @@ def check(
     """Validate a job file and run its baseline. It needs no running farm, and leaves no job behind."""
     options = WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], gpus=gpus)
     request = {"file": str(file), "repeats": repeats, "as_json": as_json, "options": asdict(options)}
-    argv = module_command("workers.process.check", json.dumps(request))
-    os.execv(argv[0], argv)  # signals and the exit status are then that process's own
+    exec_command(part_command("workers.process.check", json.dumps(request)))
 
 
 def _above_zero(amount: float | None) -> float | None:
@@ -72,7 +69,7 @@ def compare(
     pairs: Annotated[
         int | None, Option(min=1, help="The most pairs of runs. By default one for each fixture, and 100 more.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also append the result here, in Markdown.")] = None,
     slots: Slots = None,
     sandbox: Sandbox = "auto",
@@ -87,5 +84,4 @@ def compare(
     options = WorkerOptions(slots, sandbox, allow_mount or [], allow_env or [], gpus=gpus)
     request = {"file": str(file), "base": base, "head": head, "usd": usd, "minutes": minutes, "pairs": pairs}
     output = {"as_json": as_json, "markdown": markdown and str(markdown)}
-    argv = module_command("scheduler.compare.main", json.dumps({**request, **output, "options": asdict(options)}))
-    os.execv(argv[0], argv)  # signals and the exit status are then that process's own
+    exec_command(part_command("scheduler.compare.main", json.dumps({**request, **output, "options": asdict(options)})))

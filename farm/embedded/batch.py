@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from farm.embedded.local import home_tag, sole_use
+from farm.embedded.local import exclusive_lock, farm_name_prefix
 from farm.embedded.options import WorkerOptions, machine_cpus
 from farm.errors import FarmError
 from farm.job.file import load_jobs
@@ -28,7 +28,7 @@ NOTIFY_SECONDS = 35
 NO_BUBBLEWRAP = "trials run in Docker's Python image, without your packages. To use those, install `bubblewrap`."
 
 
-class Batch(ExitStack):
+class JobBatch(ExitStack):
     """Holds its jobs against any other `farm run` until it is closed."""
 
     def __init__(self, options: WorkerOptions) -> None:
@@ -41,15 +41,16 @@ class Batch(ExitStack):
 
     def submit(self, files: Sequence[Path], *, restart: bool, usd: float | None) -> None:
         """No job starts until all have been accepted."""
+        files = list({file.resolve(): file for file in files}.values())
         specs = load_jobs(files)
         for spec in specs:
             self._check_machine(spec)
             check_credentials(spec)
-            self._take(spec)
+            self._lock_job(spec)
         staging = f"{self._options.farm} (starting)"
         for file, budget in zip(files, shared_budgets(self._db, specs, usd), strict=True):
             self._ids.append(submit(self._db, file, farm=staging, restart=restart, budget_id=budget).id)
-        for job in {job.id: job for job in self._jobs()}.values():
+        for job in self._jobs():
             count_earlier_spending(self._db, job.budget_id, job.spent_usd)
         with self._db.write() as conn:
             ours = JOB.update().where(JOB.c.id.in_(self._with_forks()))
@@ -71,8 +72,8 @@ class Batch(ExitStack):
         while any(job.owner for job in self._jobs()) and alive() and time.monotonic() < deadline:
             time.sleep(0.05)  # the scheduler lets go of a job once it has told of its end
 
-    def wind_up(self) -> None:
-        """Once the farm has stopped: pauses what has not ended, and prints each job's last words."""
+    def pause_and_report(self) -> None:
+        """Once the farm has stopped: pauses what has not ended, and prints each job's result."""
         with suppress(*UNAVAILABLE), self._db.write() as conn:  # the same command resumes them either way
             members = self._with_forks()
             work.take_over(conn, members)
@@ -102,14 +103,14 @@ class Batch(ExitStack):
                 f"{spec.name} has sandbox.cpus = {cpus:g}, and this machine has {machine_cpus()}. Lower it."
             )
 
-    def _take(self, spec: JobSpec) -> None:
+    def _lock_job(self, spec: JobSpec) -> None:
         busy = f"{spec.name} is already running. Follow it with `farm log {spec.name} --follow`, or stop it first"
-        self.enter_context(sole_use(settings().home, f"{spec.repo}\0{spec.name}", f"{busy} with Ctrl-C."))
+        self.enter_context(exclusive_lock(settings().home, f"{spec.repo}\0{spec.name}", f"{busy} with Ctrl-C."))
         with self._db.write() as conn:
             job = jobs.job_in(conn, spec.repo, spec.name)
             if job is None:
                 return
-            if not job.farm.startswith(home_tag()) and not job.state.ended and jobs.is_driven(conn, job):
+            if not job.farm.startswith(farm_name_prefix()) and not job.state.ended and jobs.is_driven(conn, job):
                 raise FarmError(f"{busy} with `farm pause {spec.name}`.")
             work.take_over(conn, jobs.family(conn, job.id))
 

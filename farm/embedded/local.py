@@ -17,11 +17,10 @@ from farm.embedded.process import ChildProcess, part_command
 from farm.errors import FarmError
 from farm.settings import make_private, settings, socket_path
 
-# File locks, which the system frees the moment that their holder dies.
-
 
 @contextmanager
-def sole_use(home: Path, name: str, refusal: str) -> Iterator[None]:
+def exclusive_lock(home: Path, name: str, refusal: str) -> Iterator[None]:
+    """A file lock, which the system frees the moment that its holder dies."""
     path = home / "run" / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock"
     make_private(path.parent)
     with path.open("w") as file:
@@ -32,7 +31,7 @@ def sole_use(home: Path, name: str, refusal: str) -> Iterator[None]:
         yield
 
 
-def home_tag() -> str:
+def farm_name_prefix() -> str:
     """Starts the name of every embedded farm that uses this FARM_HOME, and so its locks."""
     config = settings()
     return f"{zlib.crc32(config.host.encode() + bytes(config.home)):08x}"
@@ -74,7 +73,6 @@ class LocalFarm:
         return []
 
     def keep_running(self) -> bool:
-        """Starts again what has died, and raises FarmError if that does not help."""
         for child in self.children.values():
             child.keep_running()
         return True
@@ -88,13 +86,13 @@ class LocalFarm:
 
     def stop(self) -> None:
         """The broker goes last, so that the others can say goodbye."""
-        everyone = list(self.children.values())
-        for group in (everyone[1:], everyone[:1]):
+        parts = list(self.children.values())
+        for group in (parts[1:], parts[:1]):
             for child in group:
                 child.tell()
             for child in group:
-                child.end()
-        for child in everyone:
+                child.reap()
+        for child in parts:
             child.drop_empty_log()
         self.children.clear()
         self.address.unlink(missing_ok=True)

@@ -1,22 +1,23 @@
-"""A child process that cannot outlive its parent, even after kill -9, and is started again when it dies."""
+"""Starting and stopping the farm's processes."""
 
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from farm.errors import FarmError
 
 REFUSED = 78  # a part's exit status when its settings are wrong, so that starting it again is no use
+INTERRUPTED = 130  # the exit status after Ctrl-C
 GRACE_SECONDS = 8
 RESTARTS_A_MINUTE = 3
 
 # Stdin is a pipe that only the parent holds open, so its end means that the parent is gone, on Linux and macOS alike.
-GUARDED = f"""
+WATCHDOG = f"""
 stop=$1; shift
 exec 3<&0 </dev/null
 ( (
@@ -40,8 +41,26 @@ def part_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-c", script, *arguments]
 
 
+def exec_command(command: list[str]) -> None:
+    """Replaces this process, so that signals and the exit status are the command's own."""
+    os.execv(command[0], command)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Being told to stop, or losing the terminal, acts as Ctrl-C. Under nohup the last stays ignored."""
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    numbers = signal.SIGINT, signal.SIGTERM, *hang_up
+    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 class ChildProcess:
-    """Its output goes to `log`, or else where ours does."""
+    """It cannot outlive this process, even after kill -9. Its output goes to `log`, or else where ours does."""
 
     def __init__(
         self,
@@ -52,7 +71,7 @@ class ChildProcess:
         stop: signal.Signals = signal.SIGTERM,
     ) -> None:
         self.name, self._env, self._log, self._stop = name, env, log, stop
-        self._command = ["/bin/sh", "-c", GUARDED, name, stop.name.removeprefix("SIG"), *command]
+        self._command = ["/bin/sh", "-c", WATCHDOG, name, stop.name.removeprefix("SIG"), *command]
         self._deaths: list[float] = []
         self._process = self._start()
 
@@ -61,6 +80,7 @@ class ChildProcess:
         return self._process.poll() is None
 
     def keep_running(self) -> None:
+        """Starts it again if it has died, and raises FarmError if that does not help."""
         if self.running:
             return
         status, moment = self._process.returncode, time.monotonic()
@@ -70,18 +90,18 @@ class ChildProcess:
         if status == REFUSED or len(self._deaths) > RESTARTS_A_MINUTE:
             words = f": {self._last_line()} (see {self._log})" if self._log else "; its messages are above"
             raise FarmError(f"The farm's {self.name} stopped with status {status}{words}.")
-        self.end()
+        self.reap()
         self._process = self._start()
 
     def tell(self, number: signal.Signals | None = None) -> None:
         self._process.send_signal(number or self._stop)
 
-    def end(self) -> None:
+    def reap(self) -> None:
         """Waits a little for it to stop, then kills all that is left of its process group."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(GRACE_SECONDS)
         if self._process.stdin and not self._process.stdin.closed:
-            with suppress(ProcessLookupError, PermissionError):  # the guard keeps the group's id from being reused
+            with suppress(ProcessLookupError, PermissionError):  # the watchdog keeps the group's id from being reused
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.stdin.close()
         self._process.wait()

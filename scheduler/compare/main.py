@@ -3,7 +3,6 @@
 import json
 import math
 import secrets
-import signal
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from farm.embedded.options import WorkerOptions
-from farm.embedded.run import INTERRUPTED, STOP_SIGNALS
+from farm.embedded.process import INTERRUPTED, interruptible
 from farm.embedded.trial_process import TrialProcess
 from farm.errors import FarmError, Outage
 from farm.job.two_commits import TwoCommits, store_two_commits
@@ -142,11 +141,9 @@ def _answer(request: CompareRequest) -> int:
 
 def main() -> None:
     request = CompareRequest.model_validate(json.loads(sys.argv[1]))
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
     try:
-        sys.exit(_answer(request))
+        with interruptible():
+            sys.exit(_answer(request))
     except KeyboardInterrupt:
         words, status = "Interrupted.", INTERRUPTED
     except Exception as error:  # Python's own status for it would say that HEAD is worse
@@ -158,7 +155,3 @@ def main() -> None:
             print(json.dumps({"verdict": None, "gain": None, "error": words}, indent=2))
         print(f"Error: {words}", file=sys.stderr)
     sys.exit(status)
-
-
-if __name__ == "__main__":
-    main()

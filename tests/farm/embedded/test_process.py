@@ -17,7 +17,7 @@ def test_a_part_that_cannot_run_is_given_up_with_its_last_words(tmp_path, status
     child = ChildProcess("worker", ["sh", "-c", f"echo 'Error: no sandbox' >&2; exit {status}"], os.environ, log)
     with pytest.raises(FarmError, match=words):
         until(child.keep_running)
-    child.end()
+    child.reap()
     assert len(log.read_text().splitlines()) == starts
 
 

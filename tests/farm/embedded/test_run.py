@@ -123,3 +123,10 @@ def test_farm_up_serves_submit_and_further_workers(db, start, farm, gate, job_fi
     up.terminate()
     assert up.wait(PATIENCE) == 0
     assert not any(map(alive, below))
+
+
+def test_a_file_that_is_named_twice_runs_once(db, farm, gate, job_file):
+    gate.open()
+    file = job_file()
+    assert farm("run", file, file.parent / ".." / file.parent.name / file.name, *LOCAL).returncode == 0
+    assert states(db) == [MET]

@@ -1,10 +1,29 @@
-"""The flags of every command that starts a worker."""
+"""The arguments and flags that several commands share."""
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from farm.errors import FarmError
 from farm.words import SandboxChoice
+
+
+def _complete_name(incomplete: str) -> list[str]:
+    from farm.store import reading  # late, as `farm run` starts its parts before it needs the database
+    from farm.store.database import open_database
+
+    try:
+        with open_database().read() as conn:
+            return [name for name in reading.job_names(conn) if name.startswith(incomplete)]
+    except FarmError:
+        return []
+
+
+NAME = Argument(help="The job's name; NAME@REPO where two repos use it.", autocompletion=_complete_name)
+JobName = Annotated[str, NAME]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+# Of every command that starts a worker.
 
 Slots = Annotated[
     int | None,
@@ -23,7 +42,7 @@ AllowMount = Annotated[
     list[str] | None, Option(metavar="PATH", help="What jobs may mount; `PATH:rw` lets them write. Repeatable.")
 ]
 AllowEnv = Annotated[list[str] | None, Option(metavar="NAME", help="A variable that jobs may inherit. Repeatable.")]
-Labels = Annotated[list[str] | None, Option(help="Take jobs that ask for this in `sandbox.labels`. Repeatable.")]
+Label = Annotated[list[str] | None, Option(help="Take jobs that ask for this in `sandbox.labels`. Repeatable.")]
 Cpus = Annotated[float | None, Option(min=0, help="The most CPUs that a trial may ask for. By default the machine's.")]
 Gpus = Annotated[
     str | None,
