@@ -17,6 +17,7 @@ from farm.job.fixtures.content import LoadedFixture, members_of
 from farm.job.scope import matches
 from farm.job.shell import evaluator_paths
 from farm.job.spec import JobSpec
+from farm.job.unpack import unpacked
 from farm.results.text import first_few
 from farm.words import Split
 
@@ -97,9 +98,9 @@ NEAR_WORDS = 4  # allowed between the cells of a row, for each cell: keys, ids a
 MOST_VISITS = 1000  # to the places of one key in one piece, so that a file of numbers takes no longer than prose
 NAME_PARTS = re.compile(r"[^\W_]+")
 ESCAPES = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|[nrt])(?:\\u[0-9a-fA-F]{4})*")
+SEPARATORS = string.punctuation.encode() + bytes(range(32))
 TO_WORDS = bytes.maketrans(
-    (string.ascii_uppercase + string.punctuation).encode(),
-    (string.ascii_lowercase + " " * len(string.punctuation)).encode(),
+    string.ascii_uppercase.encode() + SEPARATORS, string.ascii_lowercase.encode() + b" " * len(SEPARATORS)
 )
 
 Words = list[bytes]
@@ -147,7 +148,7 @@ def named_after_fixtures(fixtures: list[LoadedFixture], paths: Collection[str]) 
 
 
 def quoting_fixtures(fixtures: list[LoadedFixture], files: Iterable[tuple[str, bytes]]) -> dict[str, str]:
-    """The text files that hold one long secret input, or a quarter of the short cases; each with one such case.
+    """The files that hold one long secret input, or a quarter of the short cases; each with one such case.
 
     Words are compared, so that the format, quoting and letter case of a copy make no difference.
     """
@@ -159,9 +160,7 @@ def quoting_fixtures(fixtures: list[LoadedFixture], files: Iterable[tuple[str, b
     lengths, found = set(map(len, index)), {}
     for path, content in files:
         quoted = set()
-        starts = () if b"\0" in content else range(0, len(content), PIECE_BYTES)
-        pieces = (_words(content[start : start + PIECE_BYTES + 2 * CELL_BYTES]) for start in starts)
-        for quote in (quote for words in pieces for quote in _quotes_in(words, index, lengths)):
+        for quote in (quote for part in unpacked(content) for quote in _quotes_in_file(part, index, lengths)):
             quoted.add(quote.source)
             if quote.conclusive or len(quoted) >= max(2, len(secret) / 4):
                 found[path] = quote.source
@@ -179,6 +178,13 @@ def _index(quotes: list[Quote]) -> Index:
         offset = max(0, cell.index(rarest) - 1)
         index[tuple(cell[offset : offset + 2])].append((quote, cell, offset))
     return index
+
+
+def _quotes_in_file(content: bytes, index: Index, lengths: set[int]) -> Iterator[Quote]:
+    is_text = b"\0" not in content  # among other bytes, the words of a short case occur by chance
+    for start in range(0, len(content), PIECE_BYTES):
+        words = _words(content[start : start + PIECE_BYTES + 2 * CELL_BYTES])
+        yield from (quote for quote in _quotes_in(words, index, lengths) if is_text or quote.conclusive)
 
 
 def _quotes_in(words: Words, index: Index, lengths: set[int]) -> Iterator[Quote]:

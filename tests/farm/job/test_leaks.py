@@ -1,10 +1,21 @@
+import bz2
+import gzip
+import io
 import json
+import lzma
+import pickle
+import random
+import sqlite3
+import zipfile
+from contextlib import closing
 
+import duckdb
 import pytest
+import xlsxwriter
 
 from farm.errors import FarmError
 from farm.git.trees import list_tree
-from farm.job.fixtures.content import LoadedFixture
+from farm.job.fixtures.content import ArchiveMember, LoadedFixture, archive
 from farm.job.leaks import named_after_fixtures, quoting_fixtures
 from farm.words import Split
 from tests.farm.job.repos import files, job_text
@@ -103,3 +114,37 @@ def test_a_case_is_found_where_two_pieces_of_a_large_file_meet(monkeypatch):
     monkeypatch.setattr("farm.job.leaks.PIECE_BYTES", 10)
     drafts = rows([("held in", "a"), ("I was charged twice for one order", "b")])
     assert quoting_fixtures(drafts, [("log", b"x " * 20 + b"I was charged twice for one order")])
+
+
+def zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zip_file:
+        zip_file.writestr("all.csv", content)
+    return file.getvalue()
+
+
+def test_cases_are_found_in_compressed_files_workbooks_and_parquet(tmp_path):
+    pairs = [(str(n), n * n) for n in range(11, 31)]
+    table = "".join(f"{q},{a}\n" for q, a in pairs).encode()
+    (tmp_path / "all.csv").write_bytes(table)
+    duckdb.read_csv(str(tmp_path / "all.csv")).write_parquet(str(tmp_path / "all.parquet"))
+    with xlsxwriter.Workbook(book := io.BytesIO()) as workbook:
+        sheet = workbook.add_worksheet()
+        for number, pair in enumerate(pairs):
+            sheet.write_row(number, 0, pair)
+    copies = {module.__name__: module.compress(table) for module in (gzip, bz2, lzma)} | {
+        "tar.gz": gzip.compress(archive([ArchiveMember("all.zip", zipped(table))])),
+        "utf-16": table.decode().encode("utf-16"),
+        "xlsx": book.getvalue(),
+        "parquet": (tmp_path / "all.parquet").read_bytes(),
+    }
+    harmless = {"damaged": copies["gzip"][:20], "other": zipped(b"1,2"), "noise": random.Random(0).randbytes(10**6)}
+    assert list(quoting_fixtures(rows(pairs), (copies | harmless).items())) == list(copies)
+
+
+def test_a_long_input_is_found_in_any_binary_file():
+    pairs = [("My parcel has still not arrived", "late"), ("Why was I charged twice?  Help!", "billing")]
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("create table cases (text, team)")
+        database.executemany("insert into cases values (?, ?)", pairs)
+        binaries = {"pickle": pickle.dumps(pairs), "sqlite": database.serialize()}
+    assert list(quoting_fixtures(rows(pairs), binaries.items())) == list(binaries)
