@@ -24,7 +24,7 @@ from farm.job.scope import literal
 from farm.job.shell import TEST_COMMAND, named_paths
 from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 
-PROMPT_FILE = re.compile(r".+\.(md|txt|prompt)", re.IGNORECASE)
+PROMPT_FILE = re.compile(r".+\.(md|txt|prompt|json|jsonl|ya?ml|toml)", re.IGNORECASE)
 ASK_SETUP = "What installs its dependencies?"
 ASK_TEST = "Which tests must each candidate pass?"
 

@@ -123,6 +123,7 @@ class ReviewSpec(CallSpec):
 class PromptSpec(CallSpec):
     file: Text | None = None  # default: the one file that `edit` names
     max_tokens: int = Field(default=4_000, ge=1, le=MOST_TOKENS)
+    temperature: float | None = Field(default=None, ge=0, le=2)  # default: a chat file's own, else the model's
     match: Literal["exact", "last_line", "contains"] = "exact"
     lists: Literal["any", "whole"] | None = None  # an answer that is a list: any item is right, or only all of it
 

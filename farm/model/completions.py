@@ -85,7 +85,8 @@ def request_of(request: Json) -> Json:
         "stop": request.get("stop_sequences"),
     }
     fixed = {"model": request["model"], "messages": messages, "stream": True, "stream_options": {"include_usage": True}}
-    return fixed | {key: value for key, value in optional.items() if value}
+    sampling = {"temperature": request["temperature"]} if "temperature" in request else {}
+    return fixed | sampling | {key: value for key, value in optional.items() if value}
 
 
 def _messages(turn: Json) -> Iterator[Json]:

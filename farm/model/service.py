@@ -12,7 +12,7 @@ from typing import Any
 from farm.errors import FarmError, Outage
 from farm.model import completions
 from farm.model.completions import Json, stop_reason_of
-from farm.model.providers import ANTHROPIC, OPENAI, provider_of, without_key
+from farm.model.providers import ANTHROPIC, BEDROCK, OPENAI, VERTEX, provider_of, without_key
 
 MESSAGES, COUNT_TOKENS, COMPLETIONS = "/v1/messages", "/v1/messages/count_tokens", "/v1/chat/completions"
 
@@ -22,6 +22,8 @@ REFUSED_KEY = ("authentication_error", "permission_error")
 REFUSED_ACCOUNT = ("organization_", "parent_organization_", "workspace_", "user_profile_", "cmek_", "claude_code_")
 RATE_LIMITS = ("rate_limit_error", "rate_limit_exceeded", "throttlingException")
 BAD_REQUESTS = ("invalid_request_error", "validationException")
+# The last versions of the Messages API that take a temperature. The SDK's own refuses one for every model.
+SAMPLING_VERSIONS = {ANTHROPIC: "2023-06-01", BEDROCK: "bedrock-2023-05-31", VERTEX: "vertex-2023-10-16"}
 
 _want_completion_tokens: set[str] = set()  # models that refuse `max_tokens`, which is all that some servers know
 
@@ -95,7 +97,12 @@ def _post(call: Call) -> Generator[Json, None, None]:
     body = json.loads(json.dumps(call.body, ensure_ascii=False).encode(errors="replace"))  # no half characters
     body["model"] = call.model.removeprefix(provider.prefix)
     path = call.path.removeprefix("/v1") if provider is OPENAI else call.path + "?beta=true" * call.beta
-    streamed, options = bool(body.get("stream")), {"headers": call.headers}
+    headers = dict(call.headers)
+    if "temperature" in body and provider is ANTHROPIC:
+        headers.setdefault("anthropic-version", SAMPLING_VERSIONS[provider])
+    elif "temperature" in body and provider is not OPENAI:
+        body.setdefault("anthropic_version", SAMPLING_VERSIONS[provider])
+    streamed, options = bool(body.get("stream")), {"headers": headers}
     try:
         reply = client.post(
             path, cast_to=object, body=body, options=options, stream=streamed, stream_cls=sdk.Stream[object]

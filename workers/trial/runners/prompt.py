@@ -7,7 +7,7 @@ from functools import lru_cache
 from farm.errors import FarmError
 from farm.job.fixtures.content import expected_text
 from farm.job.fixtures.grading import ONE_ITEM, Grader, grader_of
-from farm.job.fixtures.prompt import request_for
+from farm.job.fixtures.prompt import read_prompt, request_for
 from farm.job.spec import PromptSpec
 from farm.messages import Failure
 from farm.model.caller import Caller
@@ -31,15 +31,22 @@ def run(trial: TrialContext) -> RunResult:
         return RunResult(
             crash=Failure(cause="the prompt is too long", detail=f"{name} is over {LARGEST_PROMPT:,} bytes.")
         )
-    prompt = path.read_text(encoding="utf-8-sig", errors="replace")
-    request = request_for(prompt, trial.fixture.kind, trial.fixture.content, context.spec.fixtures.inputs)
+    try:
+        prompt = read_prompt(name, path.read_text(encoding="utf-8-sig", errors="replace"))
+    except FarmError as error:
+        return RunResult(crash=Failure(cause="the prompt file is malformed", detail=str(error)))
+    request = request_for(prompt.content, trial.fixture.kind, trial.fixture.content, context.spec.fixtures.inputs)
+    if (temperature := prompt.temperature if settings.temperature is None else settings.temperature) is not None:
+        request["temperature"] = temperature
     caller, began = Caller(context), time.monotonic()
     try:
         reply = ask(caller, settings, request)
     except Rejected as rejected:
-        if not rejected.too_long:
+        if rejected.too_long:
+            return RunResult(crash=Failure(cause="the prompt is too long", detail=rejected.reason))
+        if path.read_bytes() == trial.read_base(name):
             raise
-        return RunResult(crash=Failure(cause="the prompt is too long", detail=rejected.reason))
+        return RunResult(crash=Failure(cause="the model service refused the prompt", detail=rejected.reason))
     result = _scored(trial, settings, reply)
     result.seconds, result.cost_usd = time.monotonic() - began - caller.waited, caller.cost_usd
     result.metrics.update(caller.tokens)

@@ -1,7 +1,10 @@
 import pytest
 
 from farm.errors import FarmError, Outage
-from tests.scripted_model import Fault, Reply, text, verdict
+from farm.model.completions import blocks_of
+from tests.farm.model.conftest import serve as serve
+from tests.scripted_model import Fault, Reply, ScriptedModel, call, text, verdict
+from tests.scripted_providers import ScriptedBedrock, ScriptedCompletions, ScriptedVertex
 
 TABLE = {"cases.csv": "Text,Label\nWin money,spam\nLunch at one?,ham\nFree pills,spam\nSee you,ham\n"}
 PROMPT = '[evaluate]\nrunner = "prompt"\n[fixtures]\nheld_in = "cases.csv"\n'
@@ -91,3 +94,52 @@ def test_a_list_that_may_hold_accepted_answers_is_not_scored_until_the_job_says(
     with pytest.raises(FarmError, match='set lists = "any"'):
         slot(LABELLED, files).trial()
     assert slot(LABELLED + '[evaluate.prompt]\nlists = "any"\n', files).trial().score == 1
+
+
+CHAT = """modelParameters: {temperature: 0.5}
+messages:
+  - {role: system, content: Sort mail.}
+  - {role: user, content: Cheap watches}
+  - {role: assistant, content: spam}
+  - {role: user, content: "Mail: {{text}}"}
+"""
+
+
+@pytest.mark.parametrize(("setting", "temperature"), [("", 0.5), ("temperature = 0", 0)])
+@pytest.mark.parametrize(
+    ("scripted", "name", "version"),
+    [
+        (ScriptedModel, "m", "2023-06-01"),
+        (ScriptedCompletions, "openai/m", None),
+        (ScriptedBedrock, "bedrock/m", "bedrock-2023-05-31"),
+        (ScriptedVertex, "vertex/m", "vertex-2023-10-16"),
+    ],
+)
+def test_a_chat_file_reaches_the_model_as_turns_at_its_temperature(
+    slot, serve, tmp_path, scripted, name, version, setting, temperature
+):
+    server = serve(scripted(tmp_path, "spam") if scripted is ScriptedVertex else scripted("spam"))
+    settings = f'[evaluate.prompt]\nmodel = "{name}"\n{setting}\n[prices]\n"{name}" = {{ input = 1, output = 1 }}'
+    assert slot(LABELLED + settings, TABLE | {"chat.yml": CHAT}, edit=["chat.yml"]).trial().score == 1
+    (request,) = server.requests
+    system = [{"role": "system", "content": request.body["system"]}] if version else []
+    sent = [(turn["role"], blocks_of(turn["content"])[0]["text"]) for turn in system + request.body["messages"]]
+    assert sent == [
+        ("system", "Sort mail."),
+        ("user", "Cheap watches"),
+        ("assistant", "spam"),
+        ("user", "Mail: Win money"),
+    ]
+    assert request.body["temperature"] == temperature
+    assert request.body.get("anthropic_version", request.headers.get("anthropic-version")) == version
+
+
+def test_a_candidate_that_spoils_its_chat_file_crashes_and_a_refused_baseline_stops_the_job(slot, model):
+    job = slot(LABELLED, TABLE | {"chat.yml": CHAT}, edit=["chat.yml"])
+    refusal = Fault(400, message="temperature is deprecated for this model")
+    for old, new, cause in [("messages:", "messages", "is malformed"), ("0.5", "0.7", "refused the prompt")]:
+        model.script = [[call("replace", path="chat.yml", old=old, new=new), call("finish")]]
+        commit, model.script = job.propose().commit, [refusal]
+        assert cause in job.trial(commit=commit).failures[0].cause
+    with pytest.raises(FarmError, match="temperature is deprecated"):
+        job.trial()
