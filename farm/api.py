@@ -9,6 +9,7 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 
+from farm.embedded.process import module_command
 from farm.errors import FarmError
 from farm.job.file import load_job
 from farm.job.submit import submit as submit_job
@@ -104,7 +105,7 @@ def run(path: str | PathLike[str], *, slots: int | None = None, sandbox: str = "
     """Run a job file to its end on an embedded farm, as `farm run` does. Progress goes to stdout."""
     spec = load_job(Path(path))
     options = ["--sandbox", sandbox, *(["--slots", str(slots)] if slots else []), *(["--restart"] if restart else [])]
-    command = [sys.executable, "-P", "-m", "farm", "run", str(Path(path).resolve()), *options]
+    command = module_command("farm", "run", str(Path(path).resolve()), *options)
     done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
     notes, *error = re.split(r"(?m)^Error: ", done.stderr, maxsplit=1)
     sys.stderr.write(notes)
@@ -130,7 +131,7 @@ def compare(
     """Find out whether the commit `head` is better or worse than `base`, as `farm compare` does."""
     given = {"usd": usd, "minutes": minutes, "pairs": pairs, "slots": slots, "sandbox": sandbox}
     options = [f"--{name}={value}" for name, value in given.items() if value is not None]
-    command = [sys.executable, "-P", "-m", "farm", "compare", "--json", *options, "--", str(path), base, head]
+    command = module_command("farm", "compare", "--json", *options, "--", str(path), base, head)
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode not in (0, 1) or not done.stdout:
         raise FarmError(done.stderr.removeprefix("Error: ").strip())

@@ -11,10 +11,10 @@ from farm.cli.flags import Sandbox
 from farm.errors import FarmError
 from farm.init.answers import Answers, parse_seconds
 from farm.init.ask_limits import ask_limits, write_job
-from farm.init.ask_metric import ask_metric, guard_tests, try_out
-from farm.init.ask_scope import ask_subject
+from farm.init.ask_metric import ask_metric, guard_tests, try_baseline
+from farm.init.ask_scope import ask_scope
 from farm.init.interview import Dialogue, Interview
-from farm.init.suggest import Checkout
+from farm.init.suggest import RepoFiles
 from farm.job.plugin import find_plugins
 from farm.job.spec import StopSpec
 
@@ -66,11 +66,11 @@ def init(
     """
     flags = {key: value for key, value in locals().items() if value is not None}
     given = Answers(**{field.name: flags[field.name] for field in fields(Answers) if field.name in flags})
-    repo = Checkout(Path.cwd())
-    talk = Dialogue(asking=not (yes or (goal and (run or prompt))))
+    repo = RepoFiles(Path.cwd())
+    dialogue = Dialogue(asking=not (yes or (goal and (run or prompt))))
     if targets or (not (goal or run or prompt) and find_plugins(repo.root)):
         question = "This repo holds a plugin. Which parts should get jobs (`command NAME`, `all`, or none)?"
-        targets = targets or talk.ask(question, "a target", "all", str.split)
+        targets = targets or dialogue.ask(question, "a target", "all", str.split)
     if targets:
         from farm.init.plugin.init import init_plugin
 
@@ -79,7 +79,7 @@ def init(
         init_plugin(
             repo.root,
             targets,
-            say=talk.say,
+            say=dialogue.say,
             stop=StopSpec(**limits),
             trial_usd=trial_usd,
             trying=trying,
@@ -98,14 +98,14 @@ def init(
     except ValueError as error:
         raise FarmError(f"--timeout: {error}.") from None
 
-    interview = Interview(repo, talk, sandbox, given)
-    ask_subject(interview)
-    attempt = try_out(interview) if trying else None
-    ask_metric(interview, attempt)
-    guard_tests(interview, attempt)
-    ask_limits(interview, attempt)
-    if not write_job(interview, force=force):
-        talk.say("Nothing was written.")
+    interview = Interview(repo, dialogue, sandbox, given)
+    ask_scope(interview)
+    baseline = try_baseline(interview) if trying else None
+    ask_metric(interview, baseline)
+    guard_tests(interview, baseline)
+    ask_limits(interview, baseline)
+    if not write_job(interview, baseline, force=force):
+        dialogue.say("Nothing was written.")
         raise Exit(1)
 
 

@@ -100,7 +100,7 @@ class _Reader:
         return text
 
 
-def label(text: str) -> str:
+def normalise(text: str) -> str:
     """A label or heading as it is compared: its words, in lower case."""
     return " ".join(re.findall(r"[^\W_]+", text.casefold().replace("&", " and ")))
 
@@ -119,18 +119,18 @@ BRITISH = re.compile(r"is(?=ations?\b|e[ds]?\b|ing\b)")
 
 def template_sections(template: Document, optional: Iterable[str] = ()) -> list[str]:
     """Its second-level headings, less those that it marks as conditional or leaves to be filled in."""
-    spared = set(map(_title, optional))
+    not_required = set(map(_title, optional))
     return [
         text
         for level, text in template.headings
         if level == 2
         and not CONDITIONAL.search(text)
         and not PLACEHOLDER.search(ASIDE.sub("", text))
-        and _title(text) not in spared
+        and _title(text) not in not_required
     ]
 
 
-def section_faults(document: Document, wanted: Iterable[str]) -> list[str]:
+def section_problems(document: Document, wanted: Iterable[str]) -> list[str]:
     """A heading may be numbered and spelt differently, and a main heading may go on after the wanted title."""
     titles = {text: _title(text) for text in wanted}
     present = set()
@@ -139,11 +139,11 @@ def section_faults(document: Document, wanted: Iterable[str]) -> list[str]:
         if level <= 2 and title not in titles.values():
             present.update(title[:length] for length in range(1, len(title)))
             present.add(_title(text.rpartition(": ")[2]))
-        if label(text).startswith("appendix"):
+        if normalise(text).startswith("appendix"):
             present.add(_title("Appendices"))
     return [f'no section "{text}"' for text, title in titles.items() if title not in present]
 
 
 def _title(heading: str) -> tuple[str, ...]:
-    words = BRITISH.sub("iz", label(ASIDE.sub("", NUMBERING.sub("", heading)))).split()
+    words = BRITISH.sub("iz", normalise(ASIDE.sub("", NUMBERING.sub("", heading)))).split()
     return tuple(word.removesuffix("s") for word in words)

@@ -1,14 +1,13 @@
 """A job's branches on the user's own history: `best` has the proven changes, and `next` the likely ones on top."""
 
 import contextlib
-import os
 import tempfile
 import time
 from itertools import chain, pairwise
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.git.command import GitError, common_folder, git, git_text, init_bare, is_url, resolve, try_git
+from farm.git.command import GitError, add_alternate, common_folder, git, git_text, init_bare, is_url, resolve, try_git
 from farm.git.mirror import Mirror
 from farm.git.trees import ABSENT, Entry, compare_trees, pack, write_commit, write_tree
 from farm.settings import settings
@@ -47,7 +46,7 @@ def transplant(
         mirror.store(commit, onto_real)
         return commit
 
-    return mirror.once(("transplant", visible_commit, onto_real, message, since), make)
+    return mirror.memoised(("transplant", visible_commit, onto_real, message, since), make)
 
 
 def is_published(job: Job) -> bool:
@@ -80,16 +79,16 @@ def move_best(db: Database, job: Job, repo: str, branch: str | None = None) -> N
     if is_url(repo):
         _push(db, job, branch, target)
         return
-    current = _local_tip(job, Path(repo), branch)
+    current = _local_head(job, Path(repo), branch)
     if current != target:
-        _deliver(db, job, Path(repo), target)
-        _advance(db, job, Path(repo), branch, current, target)
+        _copy_objects(db, job, Path(repo), target)
+        _fast_forward(db, job, Path(repo), branch, current, target)
 
 
 def move_next(db: Database, job: Job, repo: str) -> None:
     """Rewrite or remove `next`, as long as it stands at a commit that the job made."""
     branch, target = next_name(job.name), job.next_commit
-    current = branches(repo).get(branch, "") if is_url(repo) else _local_tip(job, Path(repo), branch)
+    current = branches(repo).get(branch, "") if is_url(repo) else _local_head(job, Path(repo), branch)
     if current == target:
         return
     with db.read() as conn:
@@ -102,7 +101,7 @@ def move_next(db: Database, job: Job, repo: str) -> None:
         _push(db, job, branch, target, f"--force-with-lease=refs/heads/{branch}:{current}")
         return
     if target:
-        _deliver(db, job, Path(repo), target)
+        _copy_objects(db, job, Path(repo), target)
     _set_branch(db, job, Path(repo), branch, current, target)
 
 
@@ -125,29 +124,28 @@ def replay(db: Database, job: Job, repo: Path, commit: str, branch: str) -> str 
     with tempfile.TemporaryDirectory() as folder:
         git(repo, "unpack-objects", "-q", stdin=objects, user=True)
         scratch = Path(folder)
-        init_bare(scratch, like=head)
-        (scratch / "objects/info/alternates").write_bytes(os.fsencode(common_folder(repo) / "objects"))
-        (scratch / "shallow").write_text(f"{head}\n")
-        tip, restored = head, None
+        init_bare(scratch, like=head, first_commit=head)
+        add_alternate(scratch, common_folder(repo))
+        newest, restored = head, None
         if (tree := write_tree(scratch, before, head)) != git_text(scratch, "rev-parse", f"{head}^{{tree}}"):
-            tip = restored = write_commit(scratch, tree, None, f"The files that {job.name} began from")
+            newest = restored = write_commit(scratch, tree, None, f"The files that {job.name} began from")
         for original, entries in zip(commits, afters, strict=True):
             date, message = git_text(mirror.path, "log", "-1", "--format=%aI%n%B", original).split("\n", 1)
-            tip = write_commit(scratch, write_tree(scratch, entries, tip), tip, message, date)
-        git(repo, "unpack-objects", "-q", stdin=pack(scratch, tip, without=head), user=True)
-    _advance(db, job, repo, branch, resolve(repo, f"refs/heads/{branch}") or "", tip)
+            newest = write_commit(scratch, write_tree(scratch, entries, newest), newest, message, date)
+        git(repo, "unpack-objects", "-q", stdin=pack(scratch, newest, without=head), user=True)
+    _fast_forward(db, job, repo, branch, resolve(repo, f"refs/heads/{branch}") or "", newest)
     return restored
 
 
-def _advance(db: Database, job: Job, repo: Path, branch: str, current: str, target: str) -> None:
+def _fast_forward(db: Database, job: Job, repo: Path, branch: str, current: str, target: str) -> None:
     if current and _contains(repo, current, target):
         return
     if current and not _contains(repo, target, current):
-        raise FarmError(f"{branch} has commits that are not this job's, so it was left alone. {_elsewhere(job)}")
+        raise FarmError(f"{branch} has commits that are not this job's, so it was left alone. {_pull_advice(job)}")
     _set_branch(db, job, repo, branch, current, target)
 
 
-def _local_tip(job: Job, repo: Path, branch: str) -> str:
+def _local_head(job: Job, repo: Path, branch: str) -> str:
     if not (repo.is_dir() and resolve(repo, job.base_commit)):
         raise FarmError(
             f"No repo with the commit {job.base_commit[:10]} is at {repo} on this machine. "
@@ -156,7 +154,7 @@ def _local_tip(job: Job, repo: Path, branch: str) -> str:
     return resolve(repo, f"refs/heads/{branch}") or ""
 
 
-def _deliver(db: Database, job: Job, repo: Path, commit: str) -> None:
+def _copy_objects(db: Database, job: Job, repo: Path, commit: str) -> None:
     mirror = real_mirror(db, job)
     mirror.ensure(commit)
     git(repo, "unpack-objects", "-q", stdin=pack(mirror.path, commit, without=job.base_commit), user=True)
@@ -165,11 +163,11 @@ def _deliver(db: Database, job: Job, repo: Path, commit: str) -> None:
 def _set_branch(db: Database, job: Job, repo: Path, branch: str, current: str, target: str) -> None:
     """Move, make or remove a local branch, unless it has left `current` in the meantime."""
     ref = f"refs/heads/{branch}"
-    if _in_use(repo, ref):
+    if _is_checked_out(repo, ref):
         raise FarmError(
             f"{branch} is checked out, so it was not moved. Switch branch, then run `farm pull {job.name}`."
         )
-    _clear_dead_lock(common_folder(repo) / f"{ref}.lock", real_mirror(db, job))
+    _clear_stale_lock(common_folder(repo) / f"{ref}.lock", real_mirror(db, job))
     change = (ref, target) if target else ("-d", ref)
     git(repo, "update-ref", "--no-deref", "-m", "farm", *change, current, user=True)
 
@@ -188,25 +186,20 @@ def rename(repo: str, old: str, new: str, commit: str) -> None:
     """Rename a branch in one step, if it is still at this commit."""
     old_ref, new_ref = f"refs/heads/{old}", f"refs/heads/{new}"
     if not is_url(repo):
-        if _in_use(Path(repo), old_ref):
+        if _is_checked_out(Path(repo), old_ref):
             raise FarmError(f"{old} is checked out, so it cannot be renamed. Switch to another branch first.")
-        git(
-            repo,
-            "update-ref",
-            "--stdin",
-            stdin=f"create {new_ref} {commit}\ndelete {old_ref} {commit}\n".encode(),
-            user=True,
-        )
+        transaction = f"create {new_ref} {commit}\ndelete {old_ref} {commit}\n"
+        git(repo, "update-ref", "--stdin", stdin=transaction.encode(), user=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
         init_bare(Path(scratch), like=commit)
-        here = _bare(Path(scratch))
+        here = _git_dir(Path(scratch))
         git(scratch, "fetch", "-q", "--depth=1", "--", repo, old_ref, env=here, user=True, timeout=10 * REMOTE_SECONDS)
         moves = (f"--force-with-lease={old_ref}:{commit}", "--", repo, f"{commit}:{new_ref}", f":{old_ref}")
         git(scratch, "push", "-q", "--atomic", *moves, env=here, user=True, timeout=REMOTE_SECONDS)
 
 
-def _bare(repo: Path) -> dict[str, str]:
+def _git_dir(repo: Path) -> dict[str, str]:
     """Under the user's safe.bareRepository=explicit, git works in a bare repo only where this names it."""
     return {"GIT_DIR": str(repo)}
 
@@ -217,21 +210,21 @@ def _push(db: Database, job: Job, branch: str, target: str, *options: str) -> No
     mirror.ensure(target or job.base_commit)
     push = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", *options, "--", job.repo)
     refspec = f"{target}:refs/heads/{branch}"
-    done = try_git(mirror.path, *push, refspec, env=_bare(mirror.path), user=True, timeout=REMOTE_SECONDS)
+    done = try_git(mirror.path, *push, refspec, env=_git_dir(mirror.path), user=True, timeout=REMOTE_SECONDS)
     if b"[rejected]" in done.stdout:
         raise FarmError(
-            f"{branch} at {job.repo} has commits that are not this job's, so it was left alone. {_elsewhere(job)}"
+            f"{branch} at {job.repo} has commits that are not this job's, so it was left alone. {_pull_advice(job)}"
         )
     if done.returncode:
         said = " ".join((done.stderr + done.stdout).decode(errors="replace").split())[:300]
         raise GitError(f"{branch} could not be pushed ({said}). In a clone, run `farm pull {job.name}`.")
 
 
-def _elsewhere(job: Job) -> str:
+def _pull_advice(job: Job) -> str:
     return f"Take the job's result with `farm pull {job.name} --branch NEW`."
 
 
-def _clear_dead_lock(lock: Path, mirror: Mirror) -> None:
+def _clear_stale_lock(lock: Path, mirror: Mirror) -> None:
     """A kill in the middle of our own move leaves git's lock behind, empty or holding one of the job's commits."""
     with contextlib.suppress(OSError):
         seen = lock.stat()
@@ -245,7 +238,7 @@ def _contains(repo: Path, commit: str, ancestor: str) -> bool:
     return try_git(repo, "merge-base", "--is-ancestor", ancestor, commit, user=True).returncode == 0
 
 
-def _in_use(repo: Path, ref: str) -> bool:
+def _is_checked_out(repo: Path, ref: str) -> bool:
     """Whether any worktree has the branch checked out, or is rebasing it."""
     if f"branch {ref}".encode() in git(repo, "worktree", "list", "--porcelain", "-z", user=True).split(b"\0"):
         return True

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from farm.errors import FarmError
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 # Whatever the user has configured, git runs no hook, signs nothing and does no upkeep on our behalf.
-QUIET = {
+NO_SIDE_EFFECTS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.quotePath": "false",
@@ -33,15 +33,22 @@ IDENTITY = {
     "GIT_COMMITTER_NAME": "experiment-farm",
     "GIT_COMMITTER_EMAIL": "farm@localhost",
 }
-PLAIN = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+SCRIPTED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 # The user's variables that say how to reach a remote. The rest, such as a hook's GIT_DIR, would misdirect git.
-REACH = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_", "GIT_PROXY", "GIT_HTTP", "GIT_EXEC_PATH")
+REMOTE_ACCESS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG_", "GIT_PROXY", "GIT_HTTP", "GIT_EXEC_PATH")
 RAW_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
 class GitError(FarmError):
     """git failed; the message holds what it said."""
+
+
+class GitOptions(TypedDict, total=False):
+    stdin: bytes
+    env: Mapping[str, str] | None
+    user: bool  # the repo or remote is the user's, so their configuration applies
+    timeout: float | None
 
 
 def git_environment(*, user: bool = False) -> dict[str, str]:
@@ -51,12 +58,12 @@ def git_environment(*, user: bool = False) -> dict[str, str]:
 
 
 def _stray_variables(*, user: bool) -> list[str]:
-    kept = REACH if user else ("GIT_EXEC_PATH",)
+    kept = REMOTE_ACCESS if user else ("GIT_EXEC_PATH",)
     return [name for name in os.environ if name.startswith("GIT_") and not name.startswith(kept)]
 
 
 def _variables(*, user: bool) -> dict[str, str]:
-    return IDENTITY | PLAIN | ({} if user else NO_USER_CONFIG)
+    return IDENTITY | SCRIPTED | ({} if user else NO_USER_CONFIG)
 
 
 @cache
@@ -83,7 +90,7 @@ def try_git(
     variables = _variables(user=user) | dict(env or {})
     # GitPython can add variables, but not take any away. And in place of a missing folder it takes the current one.
     unset = [f"-u{name}" for name in _stray_variables(user=user) if name not in variables]
-    settings = QUIET if user else QUIET | NO_USER_FILES
+    settings = NO_SIDE_EFFECTS if user else NO_SIDE_EFFECTS | NO_USER_FILES
     options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
     command = [*(["env", *unset] if unset else []), "git", "-C", str(folder), *options, *map(str, args)]
     running = _git_class()().execute(command, istream=subprocess.PIPE, as_process=True, env=variables)
@@ -95,33 +102,20 @@ def try_git(
     return subprocess.CompletedProcess(command, running.returncode, stdout, stderr)
 
 
-def git(
-    folder: Path | str,
-    *args: str | Path,
-    stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
-    user: bool = False,
-    timeout: float | None = None,
-) -> bytes:
+def git(folder: Path | str, *args: str | Path, **options: Unpack[GitOptions]) -> bytes:
     """Run git in a folder and give its output, or raise GitError."""
-    done = try_git(folder, *args, stdin=stdin, env=env, user=user, timeout=timeout)
+    done = try_git(folder, *args, **options)
     if done.returncode:
         raise GitError(f"git {args[0]} failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
-def git_text(
-    folder: Path | str,
-    *args: str | Path,
-    stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
-    user: bool = False,
-) -> str:
+def git_text(folder: Path | str, *args: str | Path, **options: Unpack[GitOptions]) -> str:
     """As `git`, for an answer such as an id or a path."""
-    return os.fsdecode(git(folder, *args, stdin=stdin, env=env, user=user)).removesuffix("\n")
+    return os.fsdecode(git(folder, *args, **options)).removesuffix("\n")
 
 
-def records(output: bytes) -> list[str]:
+def nul_separated(output: bytes) -> list[str]:
     """The fields of git's `-z` output."""
     return os.fsdecode(output).split("\0")[:-1]
 
@@ -154,8 +148,19 @@ def object_format(any_id: str) -> str:
     return "sha256" if len(any_id) == 64 else "sha1"
 
 
-def init_bare(folder: Path, like: str) -> None:
-    """Make a bare repo that converts no file's bytes, with ids of the same kind as `like`."""
+def init_bare(folder: Path, like: str, *, first_commit: str | None = None) -> None:
+    """Make a bare repo that converts no file's bytes, with ids of the same kind as `like`.
+
+    With a `first_commit` it is shallow: git looks for no history before that.
+    """
     (folder / "info").mkdir(parents=True, exist_ok=True)
     git(folder, "init", "-q", "--bare", "--template=", f"--object-format={object_format(like)}")
     (folder / "info" / "attributes").write_text(RAW_BYTES)
+    if first_commit:
+        (folder / "shallow").write_text(f"{first_commit}\n")
+
+
+def add_alternate(repo: Path, git_folder: Path) -> None:
+    """Let a bare repo read the objects of another."""
+    with (repo / "objects/info/alternates").open("ab") as alternates:
+        alternates.write(os.fsencode(git_folder / "objects") + b"\n")

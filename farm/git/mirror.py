@@ -28,7 +28,7 @@ class Mirror:
         self._job_id = job.source_id or job.id
         self._name = job.name
         self._base = job.base_commit
-        self._whole = self.path / "whole"  # an empty file for each commit whose objects are all here
+        self._complete = self.path / "whole"  # an empty file for each commit whose objects are all here
 
     def ensure(self, *commits: str) -> None:
         """Load these commits. It costs one `stat` for each that is here already."""
@@ -37,12 +37,11 @@ class Mirror:
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "loading").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not self._whole.is_dir():
+            if not self._complete.is_dir():
                 for stale in self.path.glob("*.lock"):
                     stale.unlink()
-                init_bare(self.path, like=commits[0])
-                (self.path / "shallow").write_text(f"{self._base}\n")  # the user's history ends here
-                self._whole.mkdir()
+                init_bare(self.path, like=commits[0], first_commit=self._base)
+                self._complete.mkdir()
             for commit in commits:
                 self._load(commit)
 
@@ -50,7 +49,7 @@ class Mirror:
         """A commit in this mirror alone, until it is stored."""
         self.ensure(parent)
         commit = write_commit(self.path, tree, parent, message, None if dated else FIXED_DATE)
-        (self._whole / commit).touch()
+        (self._complete / commit).touch()
         return commit
 
     def store(self, commit: str, parent: str) -> None:
@@ -84,21 +83,21 @@ class Mirror:
         None on a conflict, or if nothing changes.
         """
         self.ensure(commit, base, onto)
-        made = self.once(("apply", commit, base, onto), lambda: self._apply(commit, base, onto))
+        made = self.memoised(("apply", commit, base, onto), lambda: self._apply(commit, base, onto))
         outcome, _, applied = made.partition(" ")
         return (applied, outcome == "clean") if applied else None
 
-    def once(self, key: object, make: Callable[[], str]) -> str:
+    def memoised(self, key: object, make: Callable[[], str]) -> str:
         """What `make` gave the first time that any process asked this mirror for this key."""
-        note = self.path / "made" / hashlib.sha256(ascii(key).encode()).hexdigest()
-        if not note.is_symlink():
-            note.parent.mkdir(exist_ok=True)
+        link = self.path / "made" / hashlib.sha256(ascii(key).encode()).hexdigest()
+        if not link.is_symlink():
+            link.parent.mkdir(exist_ok=True)
             with contextlib.suppress(FileExistsError):
-                note.symlink_to(make())  # a link is written whole or not at all
-        return str(note.readlink())
+                link.symlink_to(make())  # a link is written whole or not at all
+        return str(link.readlink())
 
     def _apply(self, commit: str, base: str, onto: str) -> str:
-        """`clean COMMIT`, `settled COMMIT` or `none`."""
+        """`clean COMMIT`, `settled COMMIT` where two insertions met, or `none`."""
         facts = git_text(self.path, "log", "--no-walk=unsorted", "--format=%T %P", commit, onto).splitlines()
         (tree, *parents), (onto_tree, *onto_parents) = facts[0].split(), facts[-1].split()
         clean = True
@@ -117,7 +116,7 @@ class Mirror:
         return f"{'clean' if clean else 'settled'} {commit}"
 
     def has(self, commit: str) -> bool:
-        return (self._whole / commit).exists()
+        return (self._complete / commit).exists()
 
     def _load(self, commit: str) -> None:
         missing: list[tuple[str, bytes]] = []
@@ -129,10 +128,7 @@ class Mirror:
                 missing.append((wanted, found[1]))
                 wanted = found[0]
         for loaded, data in reversed(missing):
-            objects = int.from_bytes(data[8:12])
-            git(
-                self.path,
-                *(("unpack-objects", "-q") if objects < LOOSE_UNDER else ("index-pack", "--stdin")),
-                stdin=data,
-            )
-            (self._whole / loaded).touch()
+            objects = int.from_bytes(data[8:12])  # a pack's header counts them
+            command = ("unpack-objects", "-q") if objects < LOOSE_UNDER else ("index-pack", "--stdin")
+            git(self.path, *command, stdin=data)
+            (self._complete / loaded).touch()

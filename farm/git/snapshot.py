@@ -8,13 +8,24 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.git.command import common_folder, git, git_text, init_bare, records, resolve, try_git
+from farm.git.command import (
+    add_alternate,
+    common_folder,
+    git,
+    git_text,
+    init_bare,
+    nul_separated,
+    object_format,
+    resolve,
+    try_git,
+)
 from farm.git.trees import SUBMODULE, Entry, list_tree, pack, read_blobs, write_commit, write_tree
 from farm.job import limits
 
 LFS_POINTER = re.compile(rb"version https://git-lfs\.\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d+)\n")
+POINTER_BYTES = range(121, 1024)
 BYTES_AT_ONCE = 32 * limits.MB
-SMALLER = "Keep large data out of git, and give it to trials by sandbox.mounts."
+SIZE_ADVICE = "Keep large data out of git, and give it to trials by sandbox.mounts."
 
 
 class BaseSnapshot:
@@ -28,30 +39,27 @@ class BaseSnapshot:
         self.lfs_files: dict[str, tuple[str, int]] = {}  # each one's SHA-256 and size
         self._root, self._scratch = root, scratch
         self._lfs_stores: list[Path] = []
-        init_bare(scratch, like=commit)
-        (scratch / "shallow").write_text(f"{commit}\n")
+        init_bare(scratch, like=commit, first_commit=commit)
         if mirror:
-            self._borrow(mirror)
-        self._take_in("", commit)
+            add_alternate(scratch, mirror)
+        self._add_files("", commit)
         if len(self.files) > limits.REPO_FILES:
             raise FarmError(
-                f"The repo has {len(self.files):,} files, and the limit is {limits.REPO_FILES:,}. {SMALLER}"
+                f"The repo has {len(self.files):,} files, and the limit is {limits.REPO_FILES:,}. {SIZE_ADVICE}"
             )
         size = sum(entry.size for entry in self.files.values())
-        limits.within(size, limits.REPO_BYTES, "The base commit", SMALLER)
-        self._find_pointers()
-        limits.within(
-            size + sum(size for _, size in self.lfs_files.values()), limits.REPO_BYTES, "The base commit", SMALLER
-        )
+        limits.within(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
+        self._find_lfs_files()
+        size += sum(lfs_size for _, lfs_size in self.lfs_files.values())
+        limits.within(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
 
     def blobs_of(self, files: Iterable[Path]) -> set[str]:
         """The ids under which git could hold these files: as they are, with LF line ends, or as committed."""
         blobs = set()
-        algorithm = hashlib.sha256 if len(self.commit) == 64 else hashlib.sha1
         for file in files:
             content = file.read_bytes()
             for form in {content, content.replace(b"\r\n", b"\n")}:
-                blobs.add(algorithm(b"blob %d\0%b" % (len(form), form)).hexdigest())
+                blobs.add(hashlib.new(object_format(self.commit), b"blob %d\0%b" % (len(form), form)).hexdigest())
             if entry := self.files.get(str(file).removeprefix(f"{self._root}/")):
                 blobs.add(entry.blob)
         return blobs
@@ -70,12 +78,12 @@ class BaseSnapshot:
 
     def write_root(self, hidden: set[str]) -> str:
         """The first visible commit."""
-        shown = {path: entry for path, entry in self.files.items() if path not in hidden}
-        if lfs_files := [path for path in self.lfs_files if path in shown]:
+        visible = {path: entry for path, entry in self.files.items() if path not in hidden}
+        if lfs_files := [path for path in self.lfs_files if path in visible]:
             sources = b"".join(os.fsencode(self._lfs_file(path)) + b"\n" for path in lfs_files)
             blobs = git_text(self._scratch, "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=sources).split()
-            shown |= {path: shown[path]._replace(blob=blob) for path, blob in zip(lfs_files, blobs, strict=True)}
-        return write_commit(self._scratch, write_tree(self._scratch, shown.values()), None, "Baseline")
+            visible |= {path: visible[path]._replace(blob=blob) for path, blob in zip(lfs_files, blobs, strict=True)}
+        return write_commit(self._scratch, write_tree(self._scratch, visible.values()), None, "Baseline")
 
     def pack_root(self, root: str) -> bytes:
         return pack(self._scratch, root)
@@ -85,14 +93,10 @@ class BaseSnapshot:
         objects = git(self._scratch, "rev-list", "--objects", self.commit, "--not", f"{root}^{{tree}}")
         return git(self._scratch, "pack-objects", "-q", "--stdout", "--window=0", "--compression=1", stdin=objects)
 
-    def _borrow(self, repo: Path) -> None:
-        with (self._scratch / "objects/info/alternates").open("ab") as alternates:
-            alternates.write(os.fsencode(repo / "objects") + b"\n")
-
-    def _take_in(self, prefix: str, commit: str) -> None:
+    def _add_files(self, prefix: str, commit: str) -> None:
         repo = self._root / prefix
         store = common_folder(repo)
-        self._borrow(store)
+        add_alternate(self._scratch, store)
         self._lfs_stores.append(store / "lfs/objects")
         for entry in list_tree(self._scratch, commit):
             path = prefix + entry.path
@@ -103,7 +107,7 @@ class BaseSnapshot:
                 continue
             self.submodules.append(path)
             if (self._root / path / ".git").exists() and resolve(self._root / path, entry.blob):
-                self._take_in(f"{path}/", entry.blob)
+                self._add_files(f"{path}/", entry.blob)
             elif self._is_declared(prefix, entry.path):
                 raise FarmError(
                     f"The submodule {path} is not checked out. Run `git submodule update --init --recursive`."
@@ -114,16 +118,15 @@ class BaseSnapshot:
         if not (modules := self.files.get(f"{prefix}.gitmodules")):
             return False
         paths = try_git(self._scratch, "config", "-z", "--blob", modules.blob, "--get-regexp", r"\.path$").stdout
-        return path in (record.partition("\n")[2] for record in records(paths))
+        return path in (record.partition("\n")[2] for record in nul_separated(paths))
 
-    def _find_pointers(self) -> None:
+    def _find_lfs_files(self) -> None:
         attributes = [entry.blob for path, entry in self.files.items() if path.endswith(".gitattributes")]
         if not attributes or not any(b"filter=lfs" in text for text in read_blobs(self._scratch, attributes)):
             return
-        small = [entry for entry in self.files.values() if 120 < entry.size < 1024]
-        for entry, content in zip(small, read_blobs(self._scratch, (entry.blob for entry in small)), strict=True):
+        for path, content in self.contents(path for path, entry in self.files.items() if entry.size in POINTER_BYTES):
             if pointer := LFS_POINTER.fullmatch(content):
-                self.lfs_files[entry.path] = pointer[1].decode(), int(pointer[2])
+                self.lfs_files[path] = pointer[1].decode(), int(pointer[2])
 
     def _lfs_file(self, path: str) -> Path:
         digest, size = self.lfs_files[path]

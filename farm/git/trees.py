@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from farm.git.command import GitError, git, git_text, records, try_git
+from farm.git.command import GitError, git, git_text, nul_separated, try_git
 
 ABSENT, SYMLINK, SUBMODULE = "000000", "120000", "160000"
 FIXED_DATE = "2000-01-01T00:00:00Z"
@@ -33,9 +33,9 @@ class Change(NamedTuple):
 
 def list_tree(repo: Path, tree: str) -> list[Entry]:
     entries = []
-    for record in records(git(repo, "ls-tree", "-rlz", "--full-tree", tree)):
-        facts, path = record.split("\t", 1)
-        mode, _, blob, size = facts.split()
+    for record in nul_separated(git(repo, "ls-tree", "-rlz", "--full-tree", tree)):
+        header, path = record.split("\t", 1)
+        mode, _, blob, size = header.split()
         entries.append(Entry(path, mode, blob, int(size) if size.isdigit() else -1))
     return entries
 
@@ -50,8 +50,8 @@ def compare_with_patch(repo: Path, old: str, new: str) -> tuple[list[Change], st
 
 
 def _changes(raw: bytes) -> list[Change]:
-    fields = records(raw)
-    return [Change(path, *facts[1:].split()[:4]) for facts, path in zip(fields[::2], fields[1::2], strict=True)]
+    fields = nul_separated(raw)
+    return [Change(path, *header[1:].split()[:4]) for header, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
 def write_tree(repo: Path, entries: Iterable[Entry], start: str | None = None) -> str:
@@ -97,7 +97,7 @@ def pack(repo: Path, commit: str, without: str | None = None) -> bytes:
     )
 
 
-# Three-way merges of trees, which also settle two insertions at one place.
+# Three-way merges of trees, which also resolve two insertions at one place.
 
 MARKER_SIZE = 61  # longer than any line of dashes or conflict marker that a file is likely to hold
 TWO_INSERTIONS = re.compile(
@@ -112,23 +112,23 @@ def merge_trees(repo: Path, ours: str, theirs: str) -> tuple[str, bool] | None:
     if done.returncode > 1 or not done.stdout:
         said = done.stderr.decode(errors="replace").strip()
         raise GitError(f"git merge-tree failed: {said}")
-    tree, *conflicts = records(done.stdout)
+    tree, *conflicts = nul_separated(done.stdout)
     if done.returncode == 0:
         return tree, True
     sides: dict[str, list[Entry]] = {}
     for conflict in filter(None, conflicts):
-        facts, path = conflict.split("\t", 1)
-        mode, blob, _ = facts.split()
+        header, path = conflict.split("\t", 1)
+        mode, blob, _ = header.split()
         sides.setdefault(path, []).append(Entry(path, mode, blob))
-    settled = []
+    resolved = []
     for entries in sides.values():
-        if not (entry := _settle(repo, entries)):
+        if not (entry := _resolve(repo, entries)):
             return None
-        settled.append(entry)
-    return (write_tree(repo, settled, tree), False) if settled else None
+        resolved.append(entry)
+    return (write_tree(repo, resolved, tree), False) if resolved else None
 
 
-def _settle(repo: Path, entries: list[Entry]) -> Entry | None:
+def _resolve(repo: Path, entries: list[Entry]) -> Entry | None:
     if len(entries) != 3 or any(entry.mode in (SYMLINK, SUBMODULE) for entry in entries):
         return None
     base, ours, theirs = entries

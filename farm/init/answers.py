@@ -76,7 +76,6 @@ def _command(text: str) -> str:
 
 
 def job_text(answers: Answers, repo: str = "") -> str:
-    defaults = StopSpec()
     evaluate = {
         "setup": answers.setup,
         "build": answers.build,
@@ -112,14 +111,10 @@ def job_text(answers: Answers, repo: str = "") -> str:
         "evaluate": evaluate,
         "propose": {"command": answers.proposer} if answers.proposer else {"model": answers.model or DEFAULT_MODEL},
         "accept": {"guards": answers.guards, "simplify": answers.simplify},
-        "stop": {
-            "target": answers.target,
-            "candidates": answers.candidates,
-            "usd": answers.usd or defaults.usd,
-        },
+        "stop": {"target": answers.target, "candidates": answers.candidates, "usd": answers.usd or StopSpec().usd},
         "sandbox": {"image": answers.image, "network": answers.network, "gpus": answers.gpus, "mounts": answers.mounts},
     }
     filled = _filled(settings)
-    if repo and answers.run:  # a draft, tried to find out whether the output stays the same
+    if repo and answers.run:  # a temporary file, tried to find out whether the output stays the same
         filled["evaluate"]["same_output"] = answers.same_output
     return tomlkit.dumps(filled)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.init.answers import job_text, parse_seconds
-from farm.init.baseline import Attempt
+from farm.init.baseline import BaselineRun
 from farm.init.interview import Interview, amount, number, whole
 from farm.job.file import load_job
 from farm.job.forecast import pays_for_models
+from farm.job.limits import FREE_CANDIDATES
 from farm.job.spec import JobSpec, StopSpec
 from farm.model.checks import check_credentials, check_models
 from farm.results.terminal import new_console, print_facts
@@ -19,35 +20,36 @@ from farm.results.text import count, duration
 from farm.results.wording import stop_text
 
 
-def ask_limits(interview: Interview, attempt: Attempt | None) -> None:
-    job, ask, defaults = interview.job, interview.talk.ask, StopSpec()
+def ask_limits(interview: Interview, baseline: BaselineRun | None) -> None:
+    answers, ask = interview.answers, interview.dialogue.ask
 
     def timeout(answer: str) -> str:
         seconds = parse_seconds(answer)
-        if seconds and attempt and seconds < attempt.seconds:
-            raise ValueError(f"The trial took {duration(attempt.seconds)}, so the baseline itself would time out.")
+        if seconds and baseline and seconds < baseline.seconds:
+            raise ValueError(f"The trial took {duration(baseline.seconds)}, so the baseline itself would time out.")
         return answer
 
-    if job.timeout is None:
+    if answers.timeout is None:
         question = "How long may one run take? (auto is a multiple of the baseline's time.)"
-        job.timeout = ask(question, "--timeout", interview.hint.timeout or "auto", timeout)
-    if job.target is None:
-        question = f"At what {job.metric} is the job done?"
-        job.target = ask(question, "--target", "", lambda answer: number(answer) if answer else None)
-    if job.candidates is None:
-        question = "How many candidates at most? (auto is as many as the money pays for, or 30 that cost nothing.)"
-        job.candidates = ask(
+        answers.timeout = ask(question, "--timeout", interview.suggested.timeout or "auto", timeout)
+    if answers.target is None:
+        question = f"At what {answers.metric} is the job done?"
+        answers.target = ask(question, "--target", "", lambda answer: number(answer) if answer else None)
+    if answers.candidates is None:
+        auto = f"as many as the money pays for, or {FREE_CANDIDATES} that cost nothing"
+        question = f"How many candidates at most? (auto is {auto}.)"
+        answers.candidates = ask(
             question, "--candidates", "auto", lambda said: None if said in ("", "auto") else whole(said)
         )
-    if job.usd is None:
-        job.usd = ask("How many dollars at most?", "--usd", f"{defaults.usd:g}", amount)
-    if job.simplify is None:
-        job.simplify = interview.talk.confirm("Also keep a clearly shorter version that scores no worse?", "no")
+    if answers.usd is None:
+        answers.usd = ask("How many dollars at most?", "--usd", f"{StopSpec().usd:g}", amount)
+    if answers.simplify is None:
+        answers.simplify = interview.dialogue.confirm("Also keep a clearly shorter version that scores no worse?", "no")
 
 
 def _free_name(interview: Interview, *, force: bool) -> str:
-    words = re.findall(r"[^\W_]+", (interview.job.goal or "").lower())
-    stem = interview.hint.name or "-".join([word for word in words if word not in ("a", "the")][:3])[:40] or "job"
+    words = re.findall(r"[^\W_]+", (interview.answers.goal or "").lower())
+    stem = interview.suggested.name or "-".join([word for word in words if word not in ("a", "the")][:3])[:40] or "job"
     names = itertools.chain([stem], (f"{stem}-{place}" for place in itertools.count(2)))
     return next(name for name in names if force or not (interview.repo.root / f"{name}.toml").exists())
 
@@ -79,29 +81,31 @@ def _plan_facts(spec: JobSpec, *, spends: bool) -> dict[str, str]:
     return {label: fact for label, fact in facts.items() if fact}
 
 
-def write_job(interview: Interview, *, force: bool) -> Path | None:
+def write_job(interview: Interview, baseline: BaselineRun | None, *, force: bool) -> Path | None:
     """None where the user turns the plan down."""
-    job, talk = interview.job, interview.talk
-    job.name = job.name or _free_name(interview, force=force)
-    with interview.draft(job) as draft:
-        spec = load_job(draft)
-    path = interview.repo.root / f"{job.name}.toml"
+    answers, dialogue = interview.answers, interview.dialogue
+    answers.name = answers.name or _free_name(interview, force=force)
+    with interview.job_file(answers) as temporary:
+        spec = load_job(temporary)
+    path = interview.repo.root / f"{answers.name}.toml"
     shown = shlex.quote(os.path.relpath(path))
-    talk.say("\nThe plan:")
-    print_facts(new_console(), _plan_facts(spec, spends=pays_for_models(spec) or interview.trial_costs))
-    talk.say()
-    if not talk.confirm(f"Write this to {shown}?"):
+    dialogue.say("\nThe plan:")
+    print_facts(new_console(), _plan_facts(spec, spends=pays_for_models(spec) or bool(baseline and baseline.cost_usd)))
+    dialogue.say()
+    if not dialogue.confirm(f"Write this to {shown}?"):
         return None
     try:
-        path.write_text(job_text(job), encoding="utf-8", errors="replace")
+        path.write_text(job_text(answers), encoding="utf-8", errors="replace")
     except OSError as error:
-        raise FarmError(f"Cannot write {path}: {error.strerror}. The job file would be:\n\n{job_text(job)}") from None
-    flags = [word for mount in job.mounts for word in ("--allow-mount", mount)]
+        raise FarmError(
+            f"Cannot write {path}: {error.strerror}. The job file would be:\n\n{job_text(answers)}"
+        ) from None
+    flags = [word for mount in answers.mounts for word in ("--allow-mount", mount)]
     flags += [] if interview.sandbox == "auto" else ["--sandbox", interview.sandbox]
-    talk.say(f"Wrote {shown}. Next: farm run {shown} {shlex.join(flags)}".rstrip())
+    dialogue.say(f"Wrote {shown}. Next: farm run {shown} {shlex.join(flags)}".rstrip())
     try:
         check_models(spec)
         check_credentials(spec)
     except FarmError as error:
-        talk.say(f"Before that: {error}")
+        dialogue.say(f"Before that: {error}")
     return path

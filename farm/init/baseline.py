@@ -14,7 +14,7 @@ from farm.messages import Failure
 from farm.results.text import printable
 
 
-class Attempt(BaseModel):
+class BaselineRun(BaseModel):
     score: float | None = None
     metrics: dict[str, float] = {}
     seconds: float = 0
@@ -33,14 +33,14 @@ class Attempt(BaseModel):
         return self.error or "\n".join(f"{failure.cause}\n{failure.detail}".strip() for failure in self.failures[:1])
 
 
-def try_job(path: Path, sandbox: str, mounts: Iterable[str] = ()) -> Attempt:
+def run_baseline(path: Path, sandbox: str, mounts: Iterable[str] = ()) -> BaselineRun:
     allowed = [word for mount in mounts for word in ("--allow-mount", mount)]
     command = module_command("farm", "check", str(path), "--json", "--sandbox", sandbox, *allowed)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     try:
-        return Attempt.model_validate_json(done.stdout)
+        return BaselineRun.model_validate_json(done.stdout)
     except ValidationError:
-        return Attempt(error=done.stderr.strip().removeprefix("Error: "))
+        return BaselineRun(error=done.stderr.strip().removeprefix("Error: "))
 
 
 # The numbers in a command's output that could be the metric, and which of them a goal clearly means.
@@ -71,7 +71,7 @@ class MetricChoice(NamedTuple):
     kind: str = ""  # a key of DIRECTIONS, where its unit or name tells
     pattern: str = ""  # where the farm would not find it by its name
     line: str = ""
-    of_tool: bool = False  # a benchmark tool's result
+    from_benchmark: bool = False  # a benchmark tool's result
 
 
 def _words(text: str) -> list[str]:
@@ -88,45 +88,45 @@ def _kind(name: str, unit: str) -> str:
     return kind_of(unit) if kind_of(unit) in DIRECTIONS else kind_by_name(name)
 
 
-def numbers_in(attempt: Attempt, goal: str = "") -> list[MetricChoice]:
-    in_text = any(one.form == "benchmark" for one in attempt.figures)  # hyperfine may print a result in both forms
+def numbers_in(baseline: BaselineRun, goal: str = "") -> list[MetricChoice]:
+    in_text = any(one.form == "benchmark" for one in baseline.figures)  # hyperfine may print a result in both forms
     named = [
-        MetricChoice(one.name, one.value, "time", of_tool=not in_text)
+        MetricChoice(one.name, one.value, "time", from_benchmark=not in_text)
         if JSON_RESULT.fullmatch(one.name)
-        else MetricChoice(one.name, one.value, _kind(one.name, one.unit), of_tool=one.form == "benchmark")
-        for one in attempt.figures
+        else MetricChoice(one.name, one.value, _kind(one.name, one.unit), from_benchmark=one.form == "benchmark")
+        for one in baseline.figures
     ]
-    output = printable(attempt.stdout or attempt.stderr)
+    output = printable(baseline.stdout or baseline.stderr)
     lines = [line.rstrip() for line in output.splitlines() if line.strip() and len(line) < 300][-40:]
-    prose = [] if any(found.of_tool for found in named) else _in_prose(lines)
+    prose = [] if any(found.from_benchmark for found in named) else _in_prose(lines)
     values = {found.value for found in named}
     unnamed = [*_coverage(lines), *_in_rows(lines, goal), *prose]
     for found in unnamed:
         if (found.value not in values or found.metric == "coverage") and all(found.metric != n.metric for n in named):
             named.append(found)
             values.add(found.value)
-    return sorted(named, key=lambda found: not found.of_tool)
+    return sorted(named, key=lambda found: not found.from_benchmark)
 
 
-def aim_of(goal: str) -> str:
-    """Without its conditions, as in "faster without losing accuracy"."""
+def without_conditions(goal: str) -> str:
+    """Of "faster without losing accuracy", only "faster"."""
     return re.split(r"(?i)\b(?:without|while|but|keeping|with (?:the same|no))\b", goal)[0]
 
 
-def is_mixed(aim: str) -> bool:
+def is_mixed(goal: str) -> bool:
     """Whether it speaks both of time and of results, as in "the lowest loss in the time"."""
-    return bool(WANTS_SPEED.search(aim) and re.search(r"(?i)\b(accura|coverage|loss|error|precision|recall)", aim))
+    return bool(WANTS_SPEED.search(goal) and re.search(r"(?i)\b(accura|coverage|loss|error|precision|recall)", goal))
 
 
 def meant_by(goal: str, found: list[MetricChoice]) -> list[MetricChoice]:
     """The numbers that the goal could mean. Only where there is just one is it clear."""
-    if is_mixed(goal := aim_of(goal)):
+    if is_mixed(goal := without_conditions(goal)):
         return []
     if WANTS_SPEED.search(goal):
-        fitting = [one for one in found if one.of_tool] or [one for one in found if one.kind in SPEEDS]
+        fitting = [one for one in found if one.from_benchmark] or [one for one in found if one.kind in SPEEDS]
         scores = [one for one in found if one.metric == "score"]
         return _named_by(goal, fitting) or fitting or scores
-    results, kind = [one for one in found if one.of_tool], kind_by_name(goal)
+    results, kind = [one for one in found if one.from_benchmark], kind_by_name(goal)
     if named := _named_by(goal, found) or [one for one in found if one.metric == "score"]:
         return named
     if kind:

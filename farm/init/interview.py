@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -15,17 +15,17 @@ import typer
 
 from farm.errors import FarmError
 from farm.init.answers import Answers, job_text
-from farm.init.suggest import Checkout
+from farm.init.suggest import RepoFiles
 from farm.job.shell import TEST_COMMAND
 from farm.results.text import one_line, printable
-
-# Questions on the terminal, or none where flags and suggestions are to settle everything.
 
 T = TypeVar("T")
 NOTHING = ("none", "no", "nothing", "-")
 
 
 class Dialogue:
+    """Questions on the terminal, or none where flags and suggestions are to settle everything."""
+
     def __init__(self, *, asking: bool) -> None:
         self.asking = asking
 
@@ -51,10 +51,10 @@ class Dialogue:
     def _read(self, question: str, suggestion: str | None) -> str:
         if not self.asking:
             return ""
-        hint = "" if suggestion is None else f" [{one_line(suggestion) or 'none'}]"
+        default = "" if suggestion is None else f" [{one_line(suggestion) or 'none'}]"
         typer.secho(question, bold=True, nl=False)
         try:
-            answer = input(f"{hint}\n> ").strip()
+            answer = input(f"{default}\n> ").strip()
         except EOFError:
             if sys.stdin.isatty():
                 raise typer.Abort from None
@@ -118,27 +118,22 @@ def split_words(answer: str) -> list[str]:
 
 @dataclass
 class Interview:
-    repo: Checkout
-    talk: Dialogue
+    repo: RepoFiles
+    dialogue: Dialogue
     sandbox: str
-    given: Answers  # by flags; their questions are not asked
-    job: Answers = field(init=False)
-    hint: Answers = field(default_factory=Answers)  # the suggestion whose way to measure was chosen
-    trial_costs: bool = False  # money, as far as its one trial showed
-
-    def __post_init__(self) -> None:
-        self.job = replace(self.given, constraints=[], guards={})
+    answers: Answers  # at first those that flags give, whose questions are not asked
+    suggested: Answers = field(default_factory=Answers)  # the suggestion whose way to measure was chosen
 
     @property
     def runs_tests(self) -> bool:
-        return bool(TEST_COMMAND.search(self.job.run or ""))
+        return bool(TEST_COMMAND.search(self.answers.run or ""))
 
     @contextmanager
-    def draft(self, job: Answers) -> Iterator[Path]:
-        """A job file outside the repo, whose path errors do not name."""
+    def job_file(self, answers: Answers) -> Iterator[Path]:
+        """A temporary job file outside the repo, whose path errors do not name."""
         with TemporaryDirectory(prefix="farm-init-") as folder:
             path = Path(folder) / "job.toml"
-            path.write_text(job_text(job, str(self.repo.root)), encoding="utf-8", errors="replace")
+            path.write_text(job_text(answers, str(self.repo.root)), encoding="utf-8", errors="replace")
             try:
                 yield path
             except FarmError as error:

@@ -11,15 +11,13 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from farm.errors import FarmError
-from farm.git.command import git, records, repo_root
+from farm.git.command import git, nul_separated, repo_root
 from farm.init.answers import Answers
 from farm.job.protection import TESTS
 from farm.job.scope import matches
 from farm.words import WALL_SECONDS
 
-# The repo in which `farm init` was run.
-
-MEASURING = ["bench*", "*_bench.*", "*_benchmark.*", "/check*", "/verif*", "/eval*", "/scor*", "/grade*", "/harness*"]
+EVALUATORS = ["bench*", "*_bench.*", "*_benchmark.*", "/check*", "/verif*", "/eval*", "/scor*", "/grade*", "/harness*"]
 NOT_SOURCE = [
     *TESTS,
     *(".*", "perf/", "doc/", "docs/", "example*/", "fuzz*/", "profil*/"),
@@ -30,12 +28,14 @@ SOURCE = re.compile(r".*\.(py|pyx|[cm]?[jt]sx?|rs|go|c|cc|cpp|h|hpp|java|kt|rb|p
 PEEK_BYTES = 1 << 20
 
 
-class Checkout:
+class RepoFiles:
+    """The tracked files of the repo in which `farm init` was run."""
+
     def __init__(self, folder: Path) -> None:
         if not (root := repo_root(folder)):
             raise FarmError(f"{folder} is not in a git repo. Run `git init` there and commit your files first.")
         self.root = root
-        self.files = records(git(root, "ls-files", "-z", user=True))
+        self.files = nul_separated(git(root, "ls-files", "-z", user=True))
 
     def text(self, path: str) -> str:
         """The start of a tracked file; empty where there is none."""
@@ -64,10 +64,10 @@ class Checkout:
         folder = f"{path.strip('/')}/"
         return f"{folder}**" if any(file.startswith(folder) for file in self.files) else path
 
-    def sources(self, measuring: set[str]) -> list[str]:
+    def sources(self, evaluators: set[str]) -> list[str]:
         """Patterns for the code itself, without tests, benchmarks, checkers and tools."""
         code = [path for path in self.files if SOURCE.fullmatch(path)]
-        closed = sorted(path for path in code if path in measuring or matches(MEASURING, path))
+        closed = sorted(path for path in code if path in evaluators or matches(EVALUATORS, path))
         paths = (PurePosixPath(path) for path in code if path not in closed and not matches(NOT_SOURCE, path))
         tops = Counter(f"{path.parts[0]}/**" if len(path.parts) > 1 else str(path) for path in paths)
         patterns = sorted(top for top, _ in tops.most_common(8))
@@ -86,15 +86,7 @@ class Checkout:
         return patterns
 
 
-PROMPTS = (
-    "*prompt*.md",
-    "*prompt*.txt",
-    "*Prompt*.md",
-    "*PROMPT*.md",
-    "**/prompts/*.md",
-    "**/prompts/*.txt",
-    "*.prompt",
-)
+PROMPTS = ("*[Pp]rompt*.md", "*PROMPT*.md", "*prompt*.txt", "**/prompts/*.md", "**/prompts/*.txt", "*.prompt")
 TABLES = ("*.csv", "*.tsv", "*.jsonl", "*.CSV", "*.xlsx", "*.parquet")
 NODE_INSTALLS = {
     "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile",
@@ -114,14 +106,14 @@ class Toolchain(NamedTuple):
     build: str = ""
 
 
-def _npm_scripts(repo: Checkout) -> dict[str, str]:
+def _npm_scripts(repo: RepoFiles) -> dict[str, str]:
     with suppress(ValueError, TypeError, KeyError):
         scripts = dict(json.loads(repo.text("package.json"))["scripts"])
         return {name: line for name, line in scripts.items() if "no test specified" not in line}
     return {}
 
 
-def _node(repo: Checkout) -> Toolchain | None:
+def _node(repo: RepoFiles) -> Toolchain | None:
     if "package.json" not in repo.files:
         return None
     install = next(command for file, command in NODE_INSTALLS.items() if file in repo.files)
@@ -131,7 +123,7 @@ def _node(repo: Checkout) -> Toolchain | None:
     return Toolchain(install if needed else "", tests, "node:22", build=build)
 
 
-def _python(repo: Checkout, command: str = "") -> Toolchain | None:
+def _python(repo: RepoFiles, command: str = "") -> Toolchain | None:
     if not (modules := repo.matching("*.py")):
         return None
     tests = repo.matching("test_*.py", "*_test.py", "tests.py")
@@ -156,7 +148,7 @@ def _python(repo: Checkout, command: str = "") -> Toolchain | None:
     return Toolchain(setup, f"{python} -m pytest -q{named}" if tests else "", "", python, build)
 
 
-def toolchain(repo: Checkout, command: str = "") -> Toolchain:
+def toolchain(repo: RepoFiles, command: str = "") -> Toolchain:
     """That of the command, or else of the repo."""
     node, python = _node(repo), _python(repo, command)
     if python and re.search(r"\b(python[\d.]*|pytest|uv)\b", command):
@@ -171,7 +163,7 @@ def toolchain(repo: Checkout, command: str = "") -> Toolchain:
     return Toolchain("", "make test" if re.search(r"(?m)^test *:", repo.text("Makefile")) else "", "")
 
 
-def _research(repo: Checkout) -> Iterator[Answers]:
+def _autoresearch(repo: RepoFiles) -> Iterator[Answers]:
     """One script to train, and a `program.md` that says how it is run and judged, as in karpathy/autoresearch."""
     program = repo.text("program.md")
     launches = re.findall(r"`((?:uv run|python3?) ([\w./-]+\.py))[^`]*`", program)
@@ -180,19 +172,23 @@ def _research(repo: Checkout) -> Iterator[Answers]:
         return
     script = "train.py" if "train.py" in scripts else max(scripts, key=scripts.count)
     code = repo.text(script) + repo.text("prepare.py")
-    aim = re.search(r"(?i)\b(lowest|minimi[sz]e|highest|maximi[sz]e) `?([a-z]\w*_\w+|loss|accuracy|score)\b", program)
-    lower = aim is not None and aim[1].lower().startswith(("low", "min"))
+    objective = re.search(
+        r"(?i)\b(lowest|minimi[sz]e|highest|maximi[sz]e) `?([a-z]\w*_\w+|loss|accuracy|score)\b", program
+    )
+    lower = objective is not None and objective[1].lower().startswith(("low", "min"))
     limit = re.search(r"exceeds (\d+ minutes)", program)
     caches = set(re.findall(r"~/\.cache/[\w-]+", program + code)) - {"~/.cache/huggingface"}  # it holds a token
     tools = _python(repo) or toolchain(repo)
     yield Answers(
         name="research",
-        goal=f"Get the {'lowest' if lower else 'highest'} {aim[2]}." if aim else f"Improve what {script} reports.",
+        goal=f"Get the {'lowest' if lower else 'highest'} {objective[2]}."
+        if objective
+        else f"Improve what {script} reports.",
         run=f"{tools.python} {script}",
         setup=tools.setup,
         build="",
-        metric=aim[2] if aim else None,
-        direction=("min" if lower else "max") if aim else None,
+        metric=objective[2] if objective else None,
+        direction=("min" if lower else "max") if objective else None,
         edit=[script],
         timeout=limit[1] if limit else None,
         steering="program.md",
@@ -202,14 +198,14 @@ def _research(repo: Checkout) -> Iterator[Answers]:
     )
 
 
-def _prompts(repo: Checkout) -> Iterator[Answers]:
+def _prompts(repo: RepoFiles) -> Iterator[Answers]:
     tables = repo.matching(*TABLES)
     for prompt in repo.matching(*PROMPTS)[:6] if tables else []:
         nearest = max(tables, key=lambda table: len(os.path.commonpath([table, prompt])))
         yield Answers(name="better-prompt", goal="Answer more of the cases correctly.", prompt=prompt, cases=nearest)
 
 
-def _benchmarks(repo: Checkout) -> Iterator[Answers]:
+def _benchmarks(repo: RepoFiles) -> Iterator[Answers]:
     commands = [f"npm run -s {shlex.quote(name)}" for name in _npm_scripts(repo) if re.match(r"bench|perf", name)]
     commands += ["make bench"] if re.search(r"(?m)^bench *:", repo.text("Makefile")) else []
     python = _python(repo)
@@ -222,21 +218,21 @@ def _benchmarks(repo: Checkout) -> Iterator[Answers]:
         yield Answers(name="faster-code", goal="Make the benchmark faster without changing any result.", run=command)
 
 
-def _test_suite(repo: Checkout) -> Iterator[Answers]:
+def _test_suite(repo: RepoFiles) -> Iterator[Answers]:
     if tests := toolchain(repo).tests:
         goal = "Make the test suite faster without testing any less."
         yield Answers(name="faster-tests", goal=goal, run=tests, metric=WALL_SECONDS)
 
 
-def suggestions(repo: Checkout) -> list[Answers]:
-    return [*_research(repo), *_prompts(repo), *_benchmarks(repo), *_test_suite(repo)]
+def suggestions(repo: RepoFiles) -> list[Answers]:
+    return [*_autoresearch(repo), *_prompts(repo), *_benchmarks(repo), *_test_suite(repo)]
 
 
 def for_goal(found: list[Answers], goal: str) -> list[Answers]:
     """The same suggestions, with those first that the goal speaks of."""
     topics = {"faster-tests": r"\btests?\b|\bsuite\b", "faster-code": r"\bbench", "better-prompt": r"\bprompt"}
 
-    def unrelated(job: Answers) -> bool:
-        return goal != job.goal and not re.search(topics.get(job.name or "", "(?!)"), goal, re.IGNORECASE)
+    def unrelated(suggestion: Answers) -> bool:
+        return goal != suggestion.goal and not re.search(topics.get(suggestion.name or "", "(?!)"), goal, re.IGNORECASE)
 
     return sorted(found, key=unrelated)

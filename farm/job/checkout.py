@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.git.command import git, is_url, records, resolve, try_git
+from farm.git.command import git, is_url, nul_separated, resolve, try_git
 from farm.job.file import parse_toml
 from farm.job.fixtures.load import FixtureSet
 from farm.job.scope import is_protected, literal, matches
@@ -93,7 +93,7 @@ def check_uncommitted(job: CheckedOutJob, files: Collection[str] | None, *, stri
     status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", user=True)
     states = {
         record[3:].rstrip("/"): "untracked" if record[0] == "?" else "deleted" if "D" in record[:2] else "modified"
-        for record in records(status)
+        for record in nul_separated(status)
         if not matches(JUNK_PATTERNS, record[3:])
         and not is_protected(copied, record[3:])
         and not _is_job(root / record[3:])

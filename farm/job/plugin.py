@@ -12,7 +12,7 @@ import yaml
 
 from farm.errors import FarmError
 from farm.gate.markdown import read_text
-from farm.git.command import git, records
+from farm.git.command import git, nul_separated
 
 MANIFEST, MARKETPLACE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 PROJECT_FOLDER = ".claude"
@@ -136,7 +136,7 @@ def split_front_matter(text: str) -> tuple[dict[str, str], str]:
 
 def find_plugins(repo: Path) -> list[PurePosixPath]:
     """The folders that a tracked manifest or marketplace declares as plugins, outermost first."""
-    manifests = records(git(repo, "ls-files", "-z", "--", f":(glob)**/{MANIFEST}", user=True))
+    manifests = nul_separated(git(repo, "ls-files", "-z", "--", f":(glob)**/{MANIFEST}", user=True))
     folders = {PurePosixPath(path).parents[1] for path in manifests} | {
         source for source, _ in _marketplace_entries(repo)
     }

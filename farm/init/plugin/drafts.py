@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_va
 
 from farm.errors import OverBudget
 from farm.gate.markdown import read_text
-from farm.git.command import git, records
-from farm.init.plugin import survey
-from farm.init.plugin.plans import Plan
+from farm.git.command import git, nul_separated
+from farm.init.plugin import uses
+from farm.init.plugin.plans import JobPlan
 from farm.job.rules import PLUGIN_METRICS
 from farm.job.spec import VARIABLES_FILE, CallSpec, JobSpec, Text
 from farm.model.caller import Caller
@@ -109,7 +109,7 @@ class Drafter:
         self._money = threading.Condition()
         self._say = say
 
-    def draft(self, plan: Plan, answer: type[Draft]) -> Draft:
+    def draft(self, plan: JobPlan, answer: type[Draft]) -> Draft:
         messages, why = [{"role": "user", "content": _prompt(plan, answer)}], ""
         settings = CallSpec(model=self.spec.propose.model)
         for _ in range(TRIES):
@@ -150,11 +150,11 @@ class Drafter:
             self._say(f"Waiting for {why}")
 
 
-def _prompt(plan: Plan, answer: type[BaseModel]) -> str:
+def _prompt(plan: JobPlan, answer: type[BaseModel]) -> str:
     plugin = plan.plugin
-    paths = [plan.runs.path, plan.writes_as.path, *survey.templates(plugin, plan.writes_as)[:1]]
+    paths = [plan.runs.path, plan.writes_as.path, *uses.templates(plugin, plan.writes_as)[:1]]
     files = {path: read_text(plugin.folder / path)[:LONGEST_FILE] for path in paths}
-    listing = records(git(plugin.folder, "ls-files", "-z", user=True)) if plan.runs.in_project else []
+    listing = nul_separated(git(plugin.folder, "ls-files", "-z", user=True)) if plan.runs.in_project else []
     return (
         templates("farm.init.plugin")
         .get_template("draft.j2")

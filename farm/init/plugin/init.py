@@ -7,7 +7,7 @@ from os.path import relpath
 from pathlib import Path
 
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
-from farm.init.baseline import try_job
+from farm.init.baseline import run_baseline
 from farm.init.plugin.drafts import Drafter, NoDraft, Requests, Rubric, RubricAndTasks
 from farm.init.plugin.jobs import (
     QUERY,
@@ -16,11 +16,11 @@ from farm.init.plugin.jobs import (
     find_fixtures,
     job_for,
     job_text,
-    own_place,
+    own_fixtures,
     write_requests,
     write_tasks,
 )
-from farm.init.plugin.plans import Plan, Skip, parse_targets, plan_group
+from farm.init.plugin.plans import JobPlan, Skip, parse_targets, plan_group
 from farm.job.file import load_job
 from farm.job.fixtures.load import load_fixtures
 from farm.job.forecast import forecast
@@ -54,7 +54,7 @@ def init_plugin(
     if len(new) < len(plans):
         say(f"Kept as they are (--force replaces them): {', '.join(path.name for path in plans if path not in new)}.")
 
-    def job(plan: Plan, rubric: Rubric | None) -> JobSpec:
+    def job(plan: JobPlan, rubric: Rubric | None) -> JobSpec:
         return job_for(plan, repo, find_fixtures(plan, repo, folder, say), rubric, model, stop)
 
     lacking = [plan for plan in new.values() if not find_fixtures(plan, repo, folder, say)]
@@ -80,42 +80,42 @@ def init_plugin(
     return list(jobs)
 
 
-def _plans(repo: Path, targets: list[str], say: Say) -> list[Plan]:
+def _plans(repo: Path, targets: list[str], say: Say) -> list[JobPlan]:
     asked = parse_targets(targets)
     outcomes = [outcome for group in asked.groups for outcome in plan_group(repo, asked.plugin, group)]
     for skip in outcomes:
         if isinstance(skip, Skip):
             say(f"Skipped the {skip.subject}: {skip.reason}.")
-    if not (plans := [outcome for outcome in outcomes if isinstance(outcome, Plan)]):
+    if not (plans := [outcome for outcome in outcomes if isinstance(outcome, JobPlan)]):
         raise FarmError("There is nothing to optimise among those parts.")
     return plans
 
 
-def _draft(plans: list[Plan], lacking: list[Plan], folder: Path, drafter: Drafter, say: Say) -> dict[str, Rubric]:
+def _draft(plans: list[JobPlan], lacking: list[JobPlan], folder: Path, drafter: Drafter, say: Say) -> dict[str, Rubric]:
     """Has the model write each job's rubric, and the fixtures that are `lacking`. Gives the rubrics by job."""
     model = drafter.spec.propose.model or DEFAULT_MODEL
     if not provider_of(model).is_configured:
         say(f"No key is set for {model}, so goals and rubrics are made from each part's description.")
         return {}
     rubrics: dict[str, Rubric] = {}
-    troubles: list[str] = []
-    written: list[Plan] = []
+    problems: list[str] = []
+    written: list[JobPlan] = []
 
-    def draft(plan: Plan) -> None:
+    def draft(plan: JobPlan) -> None:
         try:
             if plan.trigger:
-                write_requests(own_place(plan, folder), drafter.draft(plan, Requests))
+                write_requests(own_fixtures(plan, folder), drafter.draft(plan, Requests))
             elif plan in lacking:
                 rubrics[plan.name] = whole = drafter.draft(plan, RubricAndTasks)
-                write_tasks(own_place(plan, folder), whole.tasks)
+                write_tasks(own_fixtures(plan, folder), whole.tasks)
             else:
                 rubrics[plan.name] = drafter.draft(plan, Rubric)
             written.append(plan)
         except NoDraft as why:
-            troubles.append(f"The model wrote nothing usable for {plan.name} ({why})")
+            problems.append(f"The model wrote nothing usable for {plan.name} ({why})")
         except (FarmError, Outage, OverBudget) as why:
             drafter.cancelled.set()
-            troubles.append(f"The model was not asked further: {str(why).rstrip('.')}")
+            problems.append(f"The model was not asked further: {str(why).rstrip('.')}")
         except Cancelled:
             pass
 
@@ -125,8 +125,8 @@ def _draft(plans: list[Plan], lacking: list[Plan], folder: Path, drafter: Drafte
             list(pool.map(draft, plans))
         finally:
             drafter.cancelled.set()  # so that Ctrl-C does not wait for, and pay for, the rest
-    for trouble in dict.fromkeys(troubles):
-        say(f"{one_line(trouble)}. A plain rubric stands in.")
+    for problem in dict.fromkeys(problems):
+        say(f"{one_line(problem)}. A plain rubric stands in.")
     what = [f"the goal and rubric of {count(len(rubrics), 'job')}"] if rubrics else []
     what += [f"the tasks in {relpath(folder / 'tasks')}"] if any(plan in lacking for plan in written) else []
     if what:
@@ -134,10 +134,10 @@ def _draft(plans: list[Plan], lacking: list[Plan], folder: Path, drafter: Drafte
     return rubrics
 
 
-def _ask_for_fixtures(plans: list[Plan], folder: Path, say: Say) -> None:
+def _ask_for_fixtures(plans: list[JobPlan], folder: Path, say: Say) -> None:
     for plan in plans:
         if plan.trigger:
-            place, row = relpath(own_place(plan, folder)), f'{{"{QUERY}": "…", "{SHOULD_TRIGGER}": true}}'
+            place, row = relpath(own_fixtures(plan, folder)), f'{{"{QUERY}": "…", "{SHOULD_TRIGGER}": true}}'
             say(f"Skipped the {plan.subject}: it needs requests. Put them in {place}, one a line, as {row}.")
     if names := [plan.name for plan in plans if not plan.trigger]:
         say(
@@ -151,7 +151,7 @@ def _trial_cost(jobs: dict[Path, JobSpec], sandbox: str, say: Say) -> float | No
     """What was billed, with every turn and all thinking. One trial stands for all the jobs, as each costs money."""
     path = min(jobs, key=lambda path: jobs[path].sandbox.network)
     say(f"Running one trial of {jobs[path].name} to learn its cost (--no-try skips this).")
-    trial = try_job(path, sandbox)
+    trial = run_baseline(path, sandbox)
     if trial.score is None:  # one that stops early costs less than a whole one
         say(f"The trial gave no score, and cost {dollars(trial.cost_usd)}. {one_line(trial.problem)}")
         return None

@@ -10,11 +10,9 @@ from typing import NamedTuple
 import tomlkit
 
 from farm.gate.markdown import parse, read_text
-from farm.init.plugin import arckit as arckit
-from farm.init.plugin import survey
-from farm.init.plugin.arckit import is_arckit, omitted, own_file, write_fixtures
+from farm.init.plugin import arckit, uses
 from farm.init.plugin.drafts import HELD_IN_TASKS, Requests, Rubric, Task
-from farm.init.plugin.plans import Plan
+from farm.init.plugin.plans import JobPlan
 from farm.job.file import parse_toml
 from farm.job.scope import literal
 from farm.job.spec import (
@@ -44,7 +42,7 @@ class PluginFixtures(NamedTuple):
 
 
 def job_for(
-    plan: Plan, repo: Path, found: PluginFixtures | None, draft: Rubric | None, model: str, stop: StopSpec
+    plan: JobPlan, repo: Path, found: PluginFixtures | None, draft: Rubric | None, model: str, stop: StopSpec
 ) -> JobSpec:
     home = PurePosixPath(plan.plugin.folder.relative_to(repo))
     started = {} if plan.runs.kind == "instructions" else {plan.runs.kind: plan.runs.name}
@@ -75,7 +73,7 @@ def job_for(
             "evaluate": evaluate,
             "accept": job.accept.model_copy(update={"min_delta": MIN_DELTA}),
             "stop": stop.model_copy(update={"target": TARGET if stop.target is None else stop.target}),
-            "sandbox": SandboxSpec(network=survey.needs_network(plan.plugin, plan.runs)),
+            "sandbox": SandboxSpec(network=uses.needs_network(plan.plugin, plan.runs)),
         }
     )
 
@@ -101,23 +99,23 @@ def _triggering(job: JobSpec, runner: PluginSpec) -> JobSpec:
     )
 
 
-def _judged(plan: Plan, runner: PluginSpec, draft: Rubric | None, purpose: str, edited: str) -> EvaluateSpec:
+def _judged(plan: JobPlan, runner: PluginSpec, draft: Rubric | None, purpose: str, edited: str) -> EvaluateSpec:
     plugin, command, home = plan.plugin, plan.writes_as, PurePosixPath(runner.path)
     doc_type = _doc_type(plan)
-    templates = survey.templates(plugin, command)
+    templates = uses.templates(plugin, command)
     # With several templates and no declared document, it is unknown which file follows which.
     template = templates[0] if templates and (doc_type or len(templates) == 1) else None
     template_path = str(home / template) if template else None
     gate = GateSpec(template=template_path) if template else None
     if doc_type:
         optional = arckit.optional_sections(parse(read_text(plugin.folder / template))) if template else []
-        gate = GateSpec(preset="arckit", files=[own_file(doc_type)], template=template_path, optional=optional)
+        gate = GateSpec(preset="arckit", files=[arckit.own_file(doc_type)], template=template_path, optional=optional)
     runner = runner.model_copy(
         update={
-            "answers": survey.answers(command),
-            "omit": omitted(doc_type) if doc_type else [],
+            "answers": uses.answers(command),
+            "omit": arckit.omitted(doc_type) if doc_type else [],
             "outputs": ["projects/**/*.md", "ARC-*.md"] if doc_type else [],
-            "disallowed_tools": survey.unused_tools(plugin, plan.runs) if plan.edit == [plan.runs.path] else [],
+            "disallowed_tools": uses.unused_tools(plugin, plan.runs) if plan.edit == [plan.runs.path] else [],
         }
     )
     references = [template_path] if template_path else []
@@ -131,11 +129,11 @@ def _judged(plan: Plan, runner: PluginSpec, draft: Rubric | None, purpose: str, 
     return EvaluateSpec(runner="plugin", plugin=runner, gate=gate, judge=judge)
 
 
-def _doc_type(plan: Plan) -> str | None:
+def _doc_type(plan: JobPlan) -> str | None:
     return arckit.doc_type(plan.writes_as) if arckit.is_arckit(plan.plugin) else None
 
 
-def _arguments(plan: Plan, found: PluginFixtures | None) -> str:
+def _arguments(plan: JobPlan, found: PluginFixtures | None) -> str:
     if plan.trigger:
         return f"{{{QUERY}}}"
     if found and found.has_tasks:
@@ -167,21 +165,21 @@ def _plain_rubric(purpose: str, template: str | None) -> dict[str, Criterion]:
 TASK, QUERY, SHOULD_TRIGGER = "task", "query", "should_trigger"
 
 
-def own_place(plan: Plan, folder: Path) -> Path:
+def own_fixtures(plan: JobPlan, folder: Path) -> Path:
     """Where the fixtures of this job alone are kept."""
     return folder / "tasks" / (f"{plan.name}.jsonl" if plan.trigger else plan.name)
 
 
-def find_fixtures(plan: Plan, repo: Path, folder: Path, say: Callable[[str], None]) -> PluginFixtures | None:
-    own, shared = own_place(plan, folder), folder / "fixtures"
+def find_fixtures(plan: JobPlan, repo: Path, folder: Path, say: Callable[[str], None]) -> PluginFixtures | None:
+    own, shared = own_fixtures(plan, folder), folder / "fixtures"
     if plan.trigger:
         table = FixturesSpec(all=str(own.relative_to(repo)), expected=SHOULD_TRIGGER)
         return PluginFixtures(table, has_tasks=False) if own.is_file() else None
     # A project is enough for a command. ArcKit's skills and a repo's instructions must be asked something.
-    arckit = is_arckit(plan.plugin)
-    needs_tasks = plan.runs.kind == "instructions" or (arckit and plan.runs.kind == "skill")
-    if arckit and not needs_tasks and not (shared / Split.HELD_IN).is_dir():
-        write_fixtures(shared)
+    is_arckit = arckit.is_arckit(plan.plugin)
+    needs_tasks = plan.runs.kind == "instructions" or (is_arckit and plan.runs.kind == "skill")
+    if is_arckit and not needs_tasks and not (shared / Split.HELD_IN).is_dir():
+        arckit.write_fixtures(shared)
         say(f"Wrote fictional projects to {relpath(shared)}. Add your own to its held_in and held_out folders.")
     for place in (own, shared, plan.plugin.folder / "fixtures", repo / "fixtures"):
         splits = [split for split in Split if (place / split).is_dir()]

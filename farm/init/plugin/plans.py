@@ -8,13 +8,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, cast
 
 from farm.errors import FarmError
-from farm.init.plugin import arckit as arckit
-from farm.init.plugin import survey
+from farm.init.plugin import arckit, uses
 from farm.job.plugin import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
 from farm.job.plugin_edits import HookEntry
 from farm.job.spec import HOOKS_FILE
 
-# The words after `farm init`, such as `command requirements adr mode:full`.
+# The targets: the words after `farm init`, such as `command requirements adr mode:full`.
 
 KINDS = ("command", "agent", "hook", "skill")
 MODES = {
@@ -64,11 +63,11 @@ def parse_targets(words: list[str]) -> Targets:
     if len(targets.groups) > 1 and targets.groups[0] == TargetGroup("command"):
         del targets.groups[0]
     for group in targets.groups:
-        _settle(group)
+        _check_group(group)
     return targets
 
 
-def _settle(group: TargetGroup) -> None:
+def _check_group(group: TargetGroup) -> None:
     modes = MODES[group.kind]
     group.mode = group.mode or modes[0]
     if not group.names:
@@ -80,11 +79,19 @@ def _settle(group: TargetGroup) -> None:
 
 
 HARNESS = ("hooks", "config")
-FIRED = {"SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SubagentStart", "SubagentStop"}
+UNATTENDED_EVENTS = {
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "Stop",
+    "SubagentStart",
+    "SubagentStop",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class JobPlan:
     plugin: Plugin
     name: str
     subject: str  # what is optimised, in words
@@ -100,14 +107,14 @@ class Skip(NamedTuple):
     reason: str
 
 
-def plan_group(repo: Path, plugin_name: str, group: TargetGroup) -> Iterator[Plan | Skip]:
+def plan_group(repo: Path, plugin_name: str, group: TargetGroup) -> Iterator[JobPlan | Skip]:
     if group.kind == "instructions":
-        outcomes: Iterable[Plan | Skip] = [_plan_instructions(repo, name) for name in group.names]
+        outcomes: Iterable[JobPlan | Skip] = [_plan_instructions(repo, name) for name in group.names]
     else:
         plugins = _ranked(repo, plugin_name, group.kind)
         outcomes = (outcome for name in group.names for outcome in _plan_named(plugins, group, name))
     for outcome in outcomes:
-        yield replace(outcome, name=re.sub(r"[^\w.-]", "-", outcome.name)) if isinstance(outcome, Plan) else outcome
+        yield replace(outcome, name=re.sub(r"[^\w.-]", "-", outcome.name)) if isinstance(outcome, JobPlan) else outcome
 
 
 def _ranked(repo: Path, name: str, kind: str) -> list[Plugin]:
@@ -122,7 +129,7 @@ def _ranked(repo: Path, name: str, kind: str) -> list[Plugin]:
     return named
 
 
-def _plan_named(plugins: list[Plugin], group: TargetGroup, name: str) -> Iterator[Plan | Skip]:
+def _plan_named(plugins: list[Plugin], group: TargetGroup, name: str) -> Iterator[JobPlan | Skip]:
     """Takes the first plugin that has the name."""
     full, kind = group.mode == "full", group.kind
     known: list[str] = []
@@ -131,7 +138,7 @@ def _plan_named(plugins: list[Plugin], group: TargetGroup, name: str) -> Iterato
     for plugin in plugins:
         via = plugin.find("command", group.via) if group.via else None
         if kind == "hook":
-            hooks = survey.hooks(plugin)
+            hooks = uses.hooks(plugin)
             found = [entries for stem, entries in hooks.items() if name == EVERY or stem == PurePosixPath(name).stem]
             outcomes = [_plan_hook(plugin, entries, via, full) for entries in found]
         else:
@@ -154,7 +161,7 @@ def _parts(plugin: Plugin, kind: Kind, name: str) -> list[Part]:
     return [part] if part else []
 
 
-def _plan_part(plugin: Plugin, part: Part, via: Part | None, mode: str) -> Plan | Skip:
+def _plan_part(plugin: Plugin, part: Part, via: Part | None, mode: str) -> JobPlan | Skip:
     if mode == "trigger":
         return _plan_trigger(plugin, part)
     if part.kind == "agent":
@@ -162,24 +169,24 @@ def _plan_part(plugin: Plugin, part: Part, via: Part | None, mode: str) -> Plan 
     return _plan_prompt(plugin, part, mode == "full")
 
 
-def _plan_prompt(plugin: Plugin, part: Part, full: bool) -> Plan | Skip:
+def _plan_prompt(plugin: Plugin, part: Part, full: bool) -> JobPlan | Skip:
     subject = f"{part.kind} {part.name}"
     if part.kind == "command" and arckit.is_arckit(plugin) and not arckit.doc_type(part):
         return Skip(subject, "it is a utility that writes no ArcKit document to score")
-    if not full and (reason := survey.too_thin(plugin, part)):
+    if not full and (reason := uses.too_short(plugin, part)):
         return Skip(subject, reason)
     name = part.name if part.kind == "command" else f"skill-{part.name}"
-    return _plan(Plan(plugin, name, subject, part, [part.path], part), full)
+    return _with_harness(JobPlan(plugin, name, subject, part, [part.path], part), full)
 
 
-def _plan_trigger(plugin: Plugin, skill: Part) -> Plan | Skip:
+def _plan_trigger(plugin: Plugin, skill: Part) -> JobPlan | Skip:
     subject = f"trigger of {skill.name}"
     if skill.settings.get("disable-model-invocation") == "true":
         return Skip(subject, "its front matter lets only the user start it")
-    return Plan(plugin, f"trigger-{skill.name}", subject, skill, [skill.path], skill, trigger=True)
+    return JobPlan(plugin, f"trigger-{skill.name}", subject, skill, [skill.path], skill, trigger=True)
 
 
-def _plan_instructions(repo: Path, name: str) -> Plan:
+def _plan_instructions(repo: Path, name: str) -> JobPlan:
     """The trials of a CLAUDE.md in a subfolder work in that folder."""
     file = Path(name).absolute()
     folder = (file.parents[1] if file.parent.name == PROJECT_FOLDER else file.parent).resolve()
@@ -189,10 +196,10 @@ def _plan_instructions(repo: Path, name: str) -> Plan:
         raise FarmError(f"This repo has no file {name} that the CLI would load.")
     inside = (folder / part.path).relative_to(repo)
     job = "-".join(inside.parts).lower().replace(".", "-").strip("-")
-    return Plan(plugin, job, f"instructions in {inside}", part, [part.path], part)
+    return JobPlan(plugin, job, f"instructions in {inside}", part, [part.path], part)
 
 
-def _plan_agent(plugin: Plugin, agent: Part, via: Part | None, full: bool) -> Plan | Skip:
+def _plan_agent(plugin: Plugin, agent: Part, via: Part | None, full: bool) -> JobPlan | Skip:
     short = agent.name.removeprefix(f"{plugin.name}-")
     subject = f"agent {agent.name}"
     namesake = plugin.find("command", short)
@@ -201,22 +208,24 @@ def _plan_agent(plugin: Plugin, agent: Part, via: Part | None, full: bool) -> Pl
         via = max(callers, key=lambda each: short.startswith(each.name), default=None)
         if not via:
             return Skip(subject, "it is a subagent that no command starts; name one with via:COMMAND")
-    return _plan(Plan(plugin, f"agent-{short}", subject, via or agent, [agent.path], via or namesake or agent), full)
+    return _with_harness(
+        JobPlan(plugin, f"agent-{short}", subject, via or agent, [agent.path], via or namesake or agent), full
+    )
 
 
-def _plan_hook(plugin: Plugin, entries: list[HookEntry], via: Part | None, full: bool) -> Plan | Skip:
+def _plan_hook(plugin: Plugin, entries: list[HookEntry], via: Part | None, full: bool) -> JobPlan | Skip:
     name = entries[0].name
     subject = f"hook {name}"
-    if not via and not FIRED & {entry.event for entry in entries}:
+    if not via and not UNATTENDED_EVENTS & {entry.event for entry in entries}:
         return Skip(subject, f"its event, {entries[0].event}, does not come up in an unattended run")
-    command = via or _firing(plugin, entries)
+    command = via or _command_that_fires(plugin, entries)
     if not command:
         return Skip(subject, "no command with work to score fires it; name one with via:COMMAND")
     edit = [*dict.fromkeys(PurePosixPath(entry.script) for entry in entries), HOOKS_FILE]
-    return _plan(Plan(plugin, f"hook-{name}", subject, command, edit, command, hook=name), full)
+    return _with_harness(JobPlan(plugin, f"hook-{name}", subject, command, edit, command, hook=name), full)
 
 
-def _firing(plugin: Plugin, entries: list[HookEntry]) -> Part | None:
+def _command_that_fires(plugin: Plugin, entries: list[HookEntry]) -> Part | None:
     """A command that a matcher names; else one that the hook is named after; else one that works offline."""
     commands = _commands(plugin)
     if all(entry.matcher.startswith("/") for entry in entries):
@@ -225,8 +234,8 @@ def _firing(plugin: Plugin, entries: list[HookEntry]) -> Part | None:
     words = entries[0].name.split("-")
     for_agents = all(entry.matcher in ("Agent", "Task") or entry.event.startswith("Subagent") for entry in entries)
     return min(
-        (command for command in commands if not for_agents or survey.agents(plugin, command)),
-        key=lambda each: (each.name not in words, survey.needs_network(plugin, each), each.name != "requirements"),
+        (command for command in commands if not for_agents or uses.agents(plugin, command)),
+        key=lambda each: (each.name not in words, uses.needs_network(plugin, each), each.name != "requirements"),
         default=None,
     )
 
@@ -235,15 +244,15 @@ def _commands(plugin: Plugin) -> list[Part]:
     return [each for each in plugin.parts("command").values() if arckit.doc_type(each) or not arckit.is_arckit(plugin)]
 
 
-def _plan(plan: Plan, full: bool) -> Plan:
+def _with_harness(plan: JobPlan, full: bool) -> JobPlan:
     plugin = plan.plugin
     if not full:
         return plan
-    parts = [plan.runs, *survey.agents(plugin, plan.runs)]
+    parts = [plan.runs, *uses.agents(plugin, plan.runs)]
     edit = [
         *(path for path in plan.edit if path.parts[0] not in HARNESS),
         *(part.path.parent if part.kind == "skill" else part.path for part in parts),
-        *(path for part in parts for path in survey.templates(plugin, part)),
+        *(path for part in parts for path in uses.templates(plugin, part)),
         *(PurePosixPath(folder) for folder in HARNESS if (plugin.folder / folder).is_dir()),
     ]
     subject = f"{plan.subject} and its harness"

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm.gate.arckit import CONTROL_FIELDS, check_arckit
-from farm.gate.markdown import parse, section_faults, template_sections
+from farm.gate.markdown import parse, section_problems, template_sections
 
 REVISION = "| 1.0 | 2026-01-05 | Architect | First | [PENDING] | [PENDING] |\n"
 REQUIREMENTS = "### BR-001: Save\n\n### FR-001: Book\n\n### FR-002: Cancel\n\n### NFR-SEC-001: Log\n"
@@ -133,11 +133,11 @@ def test_the_path(folder, checks):
     ],
 )
 def test_how_headings_are_matched(wanted, heading, present):
-    assert (not section_faults(parse(heading), [wanted])) == present
+    assert (not section_problems(parse(heading), [wanted])) == present
 
 
 def test_one_heading_does_not_stand_for_two():
-    assert section_faults(parse("## Risk Summary"), ["Risk", "Risk Summary"]) == ['no section "Risk"']
+    assert section_problems(parse("## Risk Summary"), ["Risk", "Risk Summary"]) == ['no section "Risk"']
 
 
 def test_a_templates_conditional_and_open_headings_are_not_required():

@@ -4,9 +4,9 @@ import pytest
 
 from farm.errors import FarmError
 from farm.init.answers import Answers
-from farm.init.ask_scope import ask_cases
+from farm.init.ask_table import ask_table
 from farm.init.interview import Dialogue, Interview
-from farm.init.suggest import Checkout
+from farm.init.suggest import RepoFiles
 
 
 @pytest.fixture
@@ -14,9 +14,9 @@ def settle(make_repo):
     def run(row, prompt="Answer.", files=(), **given):
         repo = make_repo({"prompt.md": prompt, "t.json": json.dumps([row(n) for n in range(12)])} | dict(files))
         answers = Answers(prompt="prompt.md", cases="t.json", **given)
-        interview = Interview(Checkout(repo), Dialogue(asking=False), "none", answers)
-        ask_cases(interview)
-        return interview.job
+        interview = Interview(RepoFiles(repo), Dialogue(asking=False), "none", answers)
+        ask_table(interview)
+        return interview.answers
 
     return run
 

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tomlkit
 import yaml
-from pydantic import BaseModel
 
 from farm.gate.arckit import stage_of
 from farm.gate.markdown import Document
@@ -65,65 +64,14 @@ def optional_sections(template: Document) -> list[str]:
 # Writes each project in projects/ as the documents that ArcKit's commands build on.
 
 
-class Stakeholder(NamedTuple):
-    role: str
-    influence: str
-    driver: str
-    goal: str
-
-
-class Entity(NamedTuple):
-    name: str
-    attributes: str
-    sensitivity: str
-    retention: str
-
-
-class SampleComponent(NamedTuple):
-    name: str
-    technology: str
-    visibility: float
-    evolution: float
-
-
-class Risk(NamedTuple):
-    event: str
-    likelihood: int
-    impact: int
-    treatment: str
-
-
-class Decision(NamedTuple):
-    choice: str
-    rejected: str
-    reason: str
-
-
-class Offer(NamedTuple):
-    price: str
-    service: str
-    gap: str
-
-
-class SampleProject(BaseModel):
-    name: str
-    held_out: bool
-    organisation: str
-    summary: str
-    budget: str
-    deadline: str
-    rules: list[str]
-    conflict: str
-    variables: dict[str, str]
-    principles: list[tuple[str, str]]
-    stakeholders: list[Stakeholder]
-    requirements: dict[str, list[str]]
-    entities: list[Entity]
-    components: list[SampleComponent]
-    risks: list[Risk]
-    decided: Decision
-    offers: list[Offer]
-    design_gap: str
+# The rows of a project's tables, which its file gives as lists.
+COLUMNS = {
+    "stakeholders": ("role", "influence", "driver", "goal"),
+    "entities": ("name", "attributes", "sensitivity", "retention"),
+    "components": ("name", "technology", "visibility", "evolution"),
+    "risks": ("event", "likelihood", "impact", "treatment"),
+    "offers": ("price", "service", "gap"),
+}
 
 
 class SampleDocument(NamedTuple):
@@ -172,18 +120,21 @@ def own_file(doc_type: str) -> str:
 def write_fixtures(folder: Path) -> None:
     """Makes held_in/ and held_out/ in the folder."""
     for name, project in _projects():
-        fixture = folder / (Split.HELD_OUT if project.held_out else Split.HELD_IN) / name
-        home = fixture / "projects" / f"001-{'-'.join(project.name.lower().split())}"
+        fixture = folder / (Split.HELD_OUT if project["held_out"] else Split.HELD_IN) / name
+        home = fixture / "projects" / f"001-{'-'.join(project['name'].lower().split())}"
         for kind, document in DOCUMENTS.items():
             path = (home / document.path).resolve()
             path.parent.mkdir(parents=True, exist_ok=True)
             template = templates("farm.init.plugin.arckit", "documents").get_template(f"{kind}.j2")
             text = template.render(p=project, title=document.title, id=path.stem, stage_of=stage_of)
             path.write_text(text, encoding="utf-8")
-        variables = {"name": project.name, "organisation": project.organisation, **project.variables}
+        variables = {"name": project["name"], "organisation": project["organisation"], **project["variables"]}
         (fixture / VARIABLES_FILE).write_text(tomlkit.dumps(variables), encoding="utf-8")
 
 
-def _projects() -> Iterator[tuple[str, SampleProject]]:
+def _projects() -> Iterator[tuple[str, dict[str, Any]]]:
     for path in files(__name__).joinpath("projects").iterdir():
-        yield path.name.removesuffix(".yaml"), SampleProject.model_validate(yaml.safe_load(path.read_bytes()))
+        project = yaml.safe_load(path.read_bytes())
+        for table, columns in COLUMNS.items():
+            project[table] = [dict(zip(columns, row, strict=True)) for row in project[table]]
+        yield path.name.removesuffix(".yaml"), project

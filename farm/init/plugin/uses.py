@@ -73,7 +73,7 @@ def answers(part: Part) -> dict[str, str]:
     return chosen
 
 
-def too_thin(plugin: Plugin, part: Part) -> str | None:
+def too_short(plugin: Plugin, part: Part) -> str | None:
     length = len(part.body.strip())
     if length < SHORTEST_WRAPPER and part.kind == "command" and (started := agents(plugin, part)):
         return f"it only hands its work to an agent; use `agent {started[0].name}` or mode:full"
