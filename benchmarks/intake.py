@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from benchmarks.repos import make_repo
-from farm.git.branch import publish, transplant
+from farm.git.branch import cherry_pick, publish
 from farm.git.mirror import Mirror
 from farm.git.trees import Entry, write_blob, write_tree
 from farm.job.submit import submit
@@ -62,7 +62,7 @@ def main(files: int = 5000, rows: int = 2000, repeats: int = 10) -> None:
             timed("store it", worker.store, commit, root)
             timed("load and diff it", scheduler.changed_and_diff, root, commit)
             best, _ = timed("merge it", scheduler.apply, commit, root, best)
-            job.branch_commit = timed("transplant it", transplant, db, job, best, job.branch_commit, "Keep")
+            job.branch_commit = timed("cherry-pick it", cherry_pick, db, job, best, job.branch_commit, "Keep")
             timed("publish it", publish, db, job)
     print(f"{files:,} files and {rows:,} rows; median CPU time, git's included")
     for step, seconds in spent.items():

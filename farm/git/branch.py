@@ -32,7 +32,7 @@ def real_mirror(db: Database, job: Job) -> Mirror:
     return Mirror(db, job, settings().home / "branches" / job.key)
 
 
-def transplant(
+def cherry_pick(
     db: Database, job: Job, visible_commit: str, onto_real: str, message: str, since: str | None = None
 ) -> str:
     """Make a visible commit's change, from its parent or from `since`, on a real commit; store the result."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.init.answers import job_text, parse_seconds
 from farm.init.baseline import BaselineRun
-from farm.init.interview import Interview, amount, number, whole
+from farm.init.interview import Interview, amount, number
 from farm.job.file import load_job
 from farm.job.forecast import pays_for_models
 from farm.job.limits import FREE_CANDIDATES
@@ -38,13 +38,19 @@ def ask_limits(interview: Interview, baseline: BaselineRun | None) -> None:
     if answers.candidates is None:
         auto = f"as many as the money pays for, or {FREE_CANDIDATES} that cost nothing"
         question = f"How many candidates at most? (auto is {auto}.)"
-        answers.candidates = ask(
-            question, "--candidates", "auto", lambda said: None if said in ("", "auto") else whole(said)
-        )
+        answers.candidates = ask(question, "--candidates", "auto", _whole_or_auto)
     if answers.usd is None:
         answers.usd = ask("How many dollars at most?", "--usd", f"{StopSpec().usd:g}", amount)
     if answers.simplify is None:
         answers.simplify = interview.dialogue.confirm("Also keep a clearly shorter version that scores no worse?", "no")
+
+
+def _whole_or_auto(answer: str) -> int | None:
+    if answer in ("", "auto"):
+        return None
+    if not (value := amount(answer)).is_integer():
+        raise ValueError("Give a whole number.")
+    return int(value)
 
 
 def _free_name(interview: Interview, *, force: bool) -> str:
@@ -94,12 +100,11 @@ def write_job(interview: Interview, baseline: BaselineRun | None, *, force: bool
     dialogue.say()
     if not dialogue.confirm(f"Write this to {shown}?"):
         return None
+    text = job_text(answers)
     try:
-        path.write_text(job_text(answers), encoding="utf-8", errors="replace")
+        path.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
-        raise FarmError(
-            f"Cannot write {path}: {error.strerror}. The job file would be:\n\n{job_text(answers)}"
-        ) from None
+        raise FarmError(f"Cannot write {path}: {error.strerror}. The job file would be:\n\n{text}") from None
     flags = [word for mount in answers.mounts for word in ("--allow-mount", mount)]
     flags += [] if interview.sandbox == "auto" else ["--sandbox", interview.sandbox]
     dialogue.say(f"Wrote {shown}. Next: farm run {shown} {shlex.join(flags)}".rstrip())

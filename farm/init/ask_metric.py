@@ -54,11 +54,7 @@ def try_baseline(interview: Interview) -> BaselineRun | None:
             return baseline
         dialogue.say(f"That gave no score: {baseline.problem}")
         if not dialogue.asking:
-            tests = (
-                f'`{answers.test}` must pass on the last commit. Name other tests with --test, or none with --test "".'
-            )
-            mend = "Mend what the trial met, or add --no-try to write the job untried."
-            raise FarmError(f"Nothing was written. {tests if baseline.problem.startswith('test ') else mend}")
+            raise FarmError(f"Nothing was written. {_advice(answers, baseline)}")
         if not dialogue.confirm("Try again? With no, the job is written untried."):
             return None
         if answers.run:
@@ -69,6 +65,12 @@ def try_baseline(interview: Interview) -> BaselineRun | None:
             answers.run = dialogue.ask("How is it measured?", "--run", answers.run, required)
 
 
+def _advice(answers: Answers, failed: BaselineRun) -> str:
+    if failed.problem.startswith("test "):
+        return f'`{answers.test}` must pass on the last commit. Name other tests with --test, or none with --test "".'
+    return "Mend what the trial met, or add --no-try to write the job untried."
+
+
 def ask_metric(interview: Interview, baseline: BaselineRun | None) -> None:
     answers, suggested, dialogue = interview.answers, interview.suggested, interview.dialogue
     if answers.prompt or answers.pattern:
@@ -77,9 +79,8 @@ def ask_metric(interview: Interview, baseline: BaselineRun | None) -> None:
     elif baseline:
         chosen = _choose(interview, baseline)
     else:
-        likely = suggested.metric or (
-            _farm_metric(interview, None) if interview.runs_tests or answers.cases else "score"
-        )
+        prints_no_score = interview.runs_tests or answers.cases
+        likely = suggested.metric or (_farm_metric(interview, None) if prints_no_score else "score")
         question = f"What is the metric's name in the output? ({WALL_SECONDS} is the command's own time.)"
         name = answers.metric or dialogue.ask(question, "--metric", likely, required)
         chosen = MetricChoice(name, 0, kind_by_name(name))
@@ -87,16 +88,13 @@ def ask_metric(interview: Interview, baseline: BaselineRun | None) -> None:
     answers.metric, answers.pattern = chosen.metric, chosen.pattern
     answers.exclusive = chosen.kind in SPEEDS and chosen.metric not in MEASURED
     if baseline:
-        case = " on one case" if answers.cases else ""
-        dialogue.say(
-            f"It read {answers.metric} = {figure(chosen.value)}{case}, in a trial of {duration(baseline.seconds)}."
-        )
+        value = figure(chosen.value) + (" on one case" if answers.cases else "")
+        dialogue.say(f"It read {answers.metric} = {value}, in a trial of {duration(baseline.seconds)}.")
     if not (answers.direction or answers.prompt):
         known = suggested.direction if answers.metric == suggested.metric else None
         better = {"min": "lower", "max": "higher"}.get(known or DIRECTIONS.get(chosen.kind, ""))
-        answers.direction = dialogue.ask(
-            f"Is a lower or a higher {answers.metric} better?", "--direction", better, direction
-        )
+        question = f"Is a lower or a higher {answers.metric} better?"
+        answers.direction = dialogue.ask(question, "--direction", better, direction)
 
 
 def _choose(interview: Interview, baseline: BaselineRun) -> MetricChoice:
@@ -110,11 +108,8 @@ def _choose(interview: Interview, baseline: BaselineRun) -> MetricChoice:
     found = {one.metric: one for one in [*printed, *measured]} | {one.metric: one for one in printed}
     fitting = _farm_metric(interview, baseline)
     # What a command prints for an input is its product, unless it varies, as a printed time does.
-    stable = (
-        _has_stable_output(interview, answers.metric or fitting)
-        if answers.cases and (answers.metric or fitting) in MEASURED
-        else None
-    )
+    likely = answers.metric or fitting
+    stable = _has_stable_output(interview, likely) if answers.cases and likely in MEASURED else None
     meant = meant_by(goal, printed)
     if fitting and (stable or not meant or (interview.runs_tests and not any(one.from_benchmark for one in meant))):
         meant = [found[fitting]]
@@ -192,18 +187,15 @@ def _share_of_a_core() -> float:
 def guard_tests(interview: Interview, baseline: BaselineRun | None) -> None:
     """Deleting tests is the fastest edit of all."""
     answers, repo, dialogue = interview.answers, interview.repo, interview.dialogue
-    passed = (
-        tests_passed(f"{baseline.stdout}\n{baseline.stderr}")
-        if baseline and answers.run and not answers.same_output
-        else None
-    )
+    passed = None
+    if baseline and answers.run and not answers.same_output:
+        passed = tests_passed(f"{baseline.stdout}\n{baseline.stderr}")
     editable = any(matches(answers.edit or [], path) for path in repo.matching(*TESTS))
     if passed or (baseline is None and editable and interview.runs_tests):
         answers.guards["tests_passed"] = ">= baseline"
         answers.constraints.append("Do not delete, skip or weaken any test.")
-        dialogue.say(
-            f"{count(passed, 'test')} passed." if passed else "`farm check` shows if tests_passed can be read."
-        )
+        untried = "`farm check` shows if tests_passed can be read."
+        dialogue.say(f"{count(passed, 'test')} passed." if passed else untried)
     elif editable and (interview.runs_tests or TEST_COMMAND.search(answers.build or "")):
         answers.edit = [*(answers.edit or []), *(f"!{pattern}" for pattern in repo.tests())]
         dialogue.say("No count of passing tests is read from this run, so the tests are closed to edits.")

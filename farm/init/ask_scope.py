@@ -21,11 +21,9 @@ ASK_TEST = "Which tests must each candidate pass?"
 
 def ask_scope(interview: Interview) -> None:
     answers, dialogue = interview.answers, interview.dialogue
-    found = [
-        other
-        for other in suggestions(interview.repo)
-        if other.prompt or answers.run or not (answers.cases or answers.expected)
-    ]
+    found = suggestions(interview.repo)
+    if (answers.cases or answers.expected) and not answers.run:
+        found = [other for other in found if other.prompt]
     answers.prompt = answers.prompt and interview.repo.relative(answers.prompt)
     if not answers.goal:
         likely = _matching_suggestion(found, answers) if answers.run or answers.prompt else next(iter(found), Answers())
@@ -33,12 +31,8 @@ def ask_scope(interview: Interview) -> None:
     if not (answers.run or answers.prompt):
         _ask_command_or_prompt(interview, [other.run or other.prompt or "" for other in for_goal(found, answers.goal)])
     interview.suggested = suggested = _matching_suggestion(found, answers)
-    answers.steering, answers.mounts, answers.gpus, answers.network = (
-        suggested.steering,
-        suggested.mounts,
-        suggested.gpus,
-        suggested.network,
-    )
+    answers.steering, answers.mounts = suggested.steering, suggested.mounts
+    answers.gpus, answers.network = suggested.gpus, suggested.network
     if answers.prompt:
         ask_table(interview)
     else:
@@ -49,10 +43,9 @@ def ask_scope(interview: Interview) -> None:
 
 def _matching_suggestion(found: list[Answers], answers: Answers) -> Answers:
     """The suggestion that runs the same thing, or the same script in another way."""
+    words = set((answers.run or "").split())
     for other in found:
-        if (other.run, other.prompt) == (answers.run, answers.prompt) or set(other.edit or []) & set(
-            (answers.run or "").split()
-        ):
+        if (other.run, other.prompt) == (answers.run, answers.prompt) or words.intersection(other.edit or []):
             return other
     return Answers()
 
@@ -76,9 +69,8 @@ def _ask_commands(interview: Interview) -> None:
     tools = toolchain(interview.repo, answers.run or "")
     if answers.setup is None:
         answers.setup = dialogue.ask(ASK_SETUP, "--setup", suggested.setup or tools.setup, str)
-    python = (
-        "python3" if tools.setup and ".venv" not in answers.setup and "uv sync" not in answers.setup else tools.python
-    )
+    skips_virtualenv = tools.setup and ".venv" not in answers.setup and "uv sync" not in answers.setup
+    python = "python3" if skips_virtualenv else tools.python
     if python != "python3" and answers.run:
         # A bare `python` would find no dependencies, or worse, an installed copy of the code under test.
         answers.run = re.sub(r"^(python3? |(?=pytest\b))", lambda m: python + (" " if m[1] else " -m "), answers.run)
@@ -93,7 +85,7 @@ def _ask_commands(interview: Interview) -> None:
 
 
 def _evaluator_scripts(answers: Answers) -> set[str]:
-    """The scripts that time or check. One that is run on inputs, with its output compared, is the subject itself."""
+    """The scripts that time or check. One that is run on inputs, with its output compared, is what gets improved."""
     commands = (answers.test, answers.build, None if answers.cases else answers.run)
     return {name.path for command in commands for name in named_paths(command or "") if name.role == "program"}
 
@@ -102,9 +94,8 @@ def _ask_editable(interview: Interview) -> None:
     answers, repo, dialogue = interview.answers, interview.repo, interview.dialogue
     if not answers.edit:
         likely = [answers.prompt] if answers.prompt else interview.suggested.edit
-        unreviewed = answers.proposer and WANTS_SPEED.search(
-            answers.goal or ""
-        )  # only a review sees that a test was emptied
+        # Only a review sees that a test was emptied.
+        unreviewed = answers.proposer and WANTS_SPEED.search(answers.goal or "")
         tests = repo.tests() if interview.runs_tests and not unreviewed else []
         likely = likely or repo.sources(_evaluator_scripts(answers)) + tests
         answers.edit = dialogue.ask("Which files may change?", "--edit", joined_words(likely), split_words)

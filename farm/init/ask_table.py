@@ -33,11 +33,8 @@ def ask_table(interview: Interview) -> None:
         return path
 
     likely = interview.suggested.cases or next(iter(repo.matching(*TABLES)), None)
-    answers.cases = (
-        table(answers.cases)
-        if answers.cases
-        else dialogue.ask("Which table holds the cases?", "--cases", likely, table)
-    )
+    question = "Which table holds the cases?"
+    answers.cases = table(answers.cases) if answers.cases else dialogue.ask(question, "--cases", likely, table)
     rows = [row for _, row in read_rows(repo.root / Path(answers.cases).expanduser(), answers.cases, answers.expected)]
     prompt = repo.text(answers.prompt or "")
     answer = _ask_columns(interview, rows, prompt)

@@ -99,12 +99,6 @@ def amount(answer: str) -> float:
     return value
 
 
-def whole(answer: str) -> int:
-    if not (value := amount(answer)).is_integer():
-        raise ValueError("Give a whole number.")
-    return int(value)
-
-
 def joined_words(words: list[str]) -> str | None:
     return " ".join(shlex.quote(word) if re.search(r"""[\s'"`,\\]""", word) else word for word in words) or None
 

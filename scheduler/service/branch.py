@@ -5,7 +5,7 @@ import textwrap
 from sqlalchemy import Connection, select
 
 from farm.evidence import Evidence
-from farm.git.branch import is_published, publish, real_mirror, transplant
+from farm.git.branch import cherry_pick, is_published, publish, real_mirror
 from farm.git.command import git_text
 from farm.job.requests import EXPERIMENT
 from farm.results import wording
@@ -46,8 +46,8 @@ def reconcile(db: Database, job_id: int, owner: str) -> list[tuple[Experiment, s
     def add(step: Keep, onto: str, verdict: str) -> str:
         if onto == job.base_commit and job.root_commit != source_root:
             message = f"Start {job.name} from experiment {job.forked_from}"
-            onto = transplant(db, job, job.root_commit, onto, message, since=source_root)
-        return transplant(db, job, step.commit, onto, commit_message(job, experiments[step.experiment], verdict))
+            onto = cherry_pick(db, job, job.root_commit, onto, message, since=source_root)
+        return cherry_pick(db, job, step.commit, onto, commit_message(job, experiments[step.experiment], verdict))
 
     landed = []
     for keep in state.keeps:

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from farm.git.branch import is_published, publish, transplant
+from farm.git.branch import cherry_pick, is_published, publish
 from tests.farm.job.repos import CASES, SPLITS, change, commit_files, edit, files, job_text, keep, run_git
 
 BRANCH, NEXT = "farm/job/best", "farm/job/next"
@@ -128,7 +128,7 @@ def test_only_a_lock_left_by_our_own_kill_is_cleared(db, repo, kept):
 def promise(db, job, mirror, text):
     """The job with one unproven change on top of its best."""
     visible = edit(mirror, job.best_commit, {"a.txt": text})
-    return change(db, job, next_commit=transplant(db, job, visible, job.branch_commit, "Likely"))
+    return change(db, job, next_commit=cherry_pick(db, job, visible, job.branch_commit, "Likely"))
 
 
 def farm_branches(repo):

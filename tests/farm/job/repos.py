@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from farm.git.branch import transplant
+from farm.git.branch import cherry_pick
 from farm.git.mirror import Mirror
 from farm.git.trees import ABSENT, Entry, write_blob, write_tree
 from farm.store.jobs import get_job, update_job
@@ -63,7 +63,7 @@ def edit(mirror: Mirror, parent, contents, mode="100644"):
 def keep(db, job, mirror, contents):
     """The job after one more keep, not yet published."""
     visible = edit(mirror, job.best_commit, contents)
-    real = transplant(db, job, visible, job.branch_commit, "Keep an edit\n\n# It helps.")
+    real = cherry_pick(db, job, visible, job.branch_commit, "Keep an edit\n\n# It helps.")
     return change(db, job, best_commit=visible, branch_commit=real)
 
 

@@ -61,7 +61,7 @@ def test_fault_resume_pays_twice_at_no_stage(rig):
     assert rig.job(job_id).scores.trials == rig.rows(select(func.count()).select_from(table(Trial)))[0][0]
 
 
-@pytest.mark.parametrize("step", ["transplant", "_record", "publish"])
+@pytest.mark.parametrize("step", ["cherry_pick", "_record", "publish"])
 def test_fault_resume_pays_twice_not_between_branch_and_database(rig, monkeypatch, step):
     job_id, real, died = rig.submit(), getattr(branch, step), threading.Event()
 
