@@ -14,8 +14,7 @@ from farm.errors import FarmError
 from farm.job.file import load_job
 from farm.job.submit import submit as submit_job
 from farm.results.comparison import CompareResult
-from farm.results.detail import Run, runs_of
-from farm.results.records import ExperimentResult, JobResult, experiment_result, job_result
+from farm.results.records import ExperimentResult, JobResult, Run, experiment_result, job_result, runs_of
 from farm.settings import settings
 from farm.store import reading
 from farm.store.database import Database, now, open_database

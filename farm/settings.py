@@ -1,4 +1,4 @@
-"""The FARM_* environment variables. Read by hand, as importing pydantic would slow every command by a third."""
+"""The FARM_* environment variables, and the folders that follow from them."""
 
 import hashlib
 import os

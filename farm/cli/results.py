@@ -49,11 +49,11 @@ def log(
     db = open_database()
     with db.read() as conn:
         job = reading.job_named(conn, name)
-        entries = [] if follow else reading.experiments(conn, job)
+        experiments = [] if follow else reading.experiments(conn, job)
     if as_json:
         from farm.results.records import experiment_result, to_json
 
-        print("[" + ",\n ".join(to_json(experiment_result(job, entry), None) for entry in entries) + "]")
+        print("[" + ",\n ".join(to_json(experiment_result(job, experiment), None) for experiment in experiments) + "]")
     elif follow:
         from farm.results.progress import print_result, watch
 
@@ -62,7 +62,7 @@ def log(
     else:
         from farm.results.log import print_log
 
-        print_log(job, entries)
+        print_log(job, experiments)
 
 
 def show(
@@ -72,24 +72,23 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show one experiment: weakness, hypothesis, diff, trials, and why it was kept or not."""
-    from farm.results.detail import runs_of
     from farm.results.log import print_experiment, print_trace
-    from farm.results.records import experiment_result, fields_of, to_json
+    from farm.results.records import experiment_result, fields_of, runs_of, to_json
 
     with open_database().read() as conn:
         job = reading.job_named(conn, name)
-        entry = reading.experiment(conn, job, number)
-        diff, runs = reading.diff(conn, job.id, number), runs_of(conn, entry, reading.fixtures(conn, job))
+        experiment = reading.experiment(conn, job, number)
+        diff, runs = reading.diff(conn, job.id, number), runs_of(conn, experiment, reading.fixtures(conn, job))
         if trial is not None and trial not in (run.id for run in runs):
             raise FarmError(f"Experiment {number} has no trial {trial}. `farm show {name} {number}` lists its trials.")
         trace = None if trial is None else reading.trace(conn, job.id, trial)
     if as_json:
-        whole = fields_of(experiment_result(job, entry)) | {"diff": diff, "trials": runs}
+        whole = fields_of(experiment_result(job, experiment)) | {"diff": diff, "trials": runs}
         print(to_json(trace or whole))
     elif trace:
         print_trace(trace)
     else:
-        print_experiment(job, entry, diff, runs)
+        print_experiment(job, experiment, diff, runs)
 
 
 @contextmanager
@@ -124,12 +123,11 @@ def report(
     with open_database().read() as conn:
         job = reading.job_named(conn, name)
         if file.suffix.lower() in (".md", ".markdown"):
-            from farm.results.markdown import render_summary
-            from farm.results.summary import summarise
+            from farm.results.summary import as_markdown, summarise
 
-            page = render_summary(summarise(conn, job))
+            page = as_markdown(summarise(conn, job))
         else:
-            from farm.results.web.report import render_report
+            from farm.results.web.page import render_report
 
             page = render_report(conn, job, round(megabytes * 1e6))
     with _writing(file):

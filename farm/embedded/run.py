@@ -14,7 +14,7 @@ from farm.embedded.local import exclusive_lock, farm_name_prefix, local_farm
 from farm.embedded.options import ANY_LABEL, WorkerOptions
 from farm.embedded.process import INTERRUPTED, interruptible, module_command
 from farm.errors import FarmError
-from farm.results.listening import listen, password_for
+from farm.results.listening import configured_password, listen
 from farm.settings import settings, socket_path
 
 
@@ -49,7 +49,7 @@ def run_until_stopped(options: WorkerOptions, scheduler_flags: Sequence[str], fl
         raise FarmError("FARM_BROKER_URL names a cluster. Unset it, or join that cluster with `farm worker`.")
     with exclusive_lock(config.home, "up", f"A farm is already up in {config.home}. Give it jobs with `farm submit`."):
         if flower:  # whatever would stop Flower is said before anything starts
-            password_for(flower[0])
+            configured_password(flower[0])
             listen(*flower).close()
         _serve(options, scheduler_flags, flower)
 

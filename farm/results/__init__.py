@@ -1,1 +1,1 @@
-"""What people read in a terminal, and the wording that the page and the exports share with it."""
+"""What people and programs read of a job: in a terminal, on the page, as JSON and as files."""

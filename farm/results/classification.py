@@ -1,6 +1,6 @@
 """How a prompt does on each class of a classification job, before and after."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from farm.results.text import count
+from farm.store import reading
 from farm.store.reading import Job
 from farm.words import Purpose
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from farm.job.fixtures.grading import Grader
 
 NO_CLASS = "(no class)"
-Pair = tuple[str, str | None]  # the expected class and the given one
+Labelling = tuple[str, str | None]  # the expected class and the given one
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ def classification_of(conn: Connection, job: Job) -> Classification | None:
     grader = grader_of(conn, job.source_id or job.id, PromptSpec(**evaluate.get("prompt") or {}))
     commits = list(dict.fromkeys([job.root_commit, job.best_commit]))
     for purpose in (Purpose.MEASURE, Purpose.SEALED, None) if grader.classes else ():
-        sides = [_pairs(conn, job, commit, grader, purpose) for commit in commits]
+        sides = [_labellings(conn, job, commit, grader, purpose) for commit in commits]
         if shared := sides[0].keys() & sides[-1].keys():
             tallies = [_tally([side[fixture] for fixture in sorted(shared)]) for side in sides]
             baseline, *best = map(class_scores, tallies)
@@ -79,17 +80,17 @@ def classification_of(conn: Connection, job: Job) -> Classification | None:
     return None
 
 
-def class_scores(tally: Mapping[Pair, float]) -> ClassScores:
+def class_scores(tally: Mapping[Labelling, float]) -> ClassScores:
     """Macro-F1 is the mean over the classes that were expected or given, as in scikit-learn."""
-    expected: dict[str, float] = {}
-    given: dict[str | None, float] = {}
+    expected, given = defaultdict[str, float](float), defaultdict[str | None, float](float)
     for (right, said), fixtures in tally.items():
-        expected[right], given[said] = expected.get(right, 0) + fixtures, given.get(said, 0) + fixtures
+        expected[right] += fixtures
+        given[said] += fixtures
     classes = []
     for name in sorted({*expected, *filter(None, given)}):
-        hits, due, claimed = tally.get((name, name), 0), expected.get(name, 0), given.get(name, 0)
-        precision, recall = (hits / total if total else None for total in (claimed, due))
-        classes.append(ClassScore(name, round(due, 6), precision, recall, 2 * hits / (due + claimed)))
+        hits, support, predicted = tally.get((name, name), 0), expected.get(name, 0), given.get(name, 0)
+        precision, recall = (hits / total if total else None for total in (predicted, support))
+        classes.append(ClassScore(name, round(support, 6), precision, recall, 2 * hits / (support + predicted)))
     confusions = [Confusion(*pair, fixtures) for pair, fixtures in tally.items() if pair[0] != pair[1]]
     return ClassScores(
         accuracy=sum(tally.get((name, name), 0) for name in expected) / sum(expected.values()),
@@ -125,33 +126,23 @@ def class_tables(found: Classification) -> ClassTables:
     return ClassTables(f"{caption} {source}.", classes, confusions)
 
 
-def _pairs(conn: Connection, job: Job, commit: str, grader: "Grader", purpose: Purpose | None) -> dict[int, list[Pair]]:
+def _labellings(
+    conn: Connection, job: Job, commit: str, grader: "Grader", purpose: Purpose | None
+) -> dict[int, list[Labelling]]:
     """By fixture. A trial's own verdict stands: its reply is graded again only to see which class it gave."""
-    from sqlmodel import col, select
-
     from farm.job.fixtures.content import answer_text
-    from farm.store.tables import Fixture, Trial
 
-    query = (
-        select(Trial.fixture_id, Trial.failures, Trial.stdout)
-        .add_columns(col(Fixture.kind), col(Fixture.expected))
-        .join(Fixture, col(Fixture.id) == Trial.fixture_id)
-        .where(col(Trial.job_id) == job.id, col(Trial.commit) == commit)
-    )
-    if purpose:
-        query = query.where(col(Trial.purpose) == purpose)
-    grade = cache(grader.grade)
-    pairs: dict[int, list[Pair]] = {}
-    for fixture, failures, reply, kind, expected in conn.execute(query):
+    grade, by_fixture = cache(grader.grade), defaultdict(list)
+    for fixture, failures, reply, kind, expected in reading.replies(conn, job.id, commit, purpose):
         right, given, _ = grade(reply, answer_text(kind, expected))
-        pairs.setdefault(fixture, []).append((right, right if not failures else None if given == right else given))
-    return pairs
+        by_fixture[fixture].append((right, right if not failures else None if given == right else given))
+    return by_fixture
 
 
-def _tally(fixtures: list[list[Pair]]) -> dict[Pair, float]:
+def _tally(fixtures: list[list[Labelling]]) -> dict[Labelling, float]:
     """Each fixture counts once, however often it ran."""
-    tally: dict[Pair, float] = {}
+    tally = defaultdict[Labelling, float](float)
     for pairs in fixtures:
         for pair, runs in Counter(pairs).items():
-            tally[pair] = tally.get(pair, 0) + runs / len(pairs)
+            tally[pair] += runs / len(pairs)
     return tally

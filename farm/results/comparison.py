@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator
 
 from farm.evidence import Gain
-from farm.results.markdown import inert
-from farm.results.text import count, dollars, duration, figures, first_few, one_line
+from farm.results.text import count, dollars, duration, escape_for_github, figures, first_few, one_line
 from farm.results.wording import gain_words, split_name
 
 LIMITS = {"pairs": "pairs", "minutes": "time", "usd": "money"}
@@ -73,8 +72,12 @@ def as_text(result: CompareResult) -> str:
 
 def as_markdown(result: CompareResult) -> str:
     rows = [f"| {' | '.join(row)} |" for row in _rows(result)]
-    table = "\n".join([f"| {inert(result.metric)} | BASE | HEAD | HEAD is |", "|---|--:|--:|---|", *rows])
-    parts = [f"### {_headline(result, inert)}", *([table] if rows else []), *_remarks(result, inert)]
+    table = "\n".join([f"| {escape_for_github(result.metric)} | BASE | HEAD | HEAD is |", "|---|--:|--:|---|", *rows])
+    parts = [
+        f"### {_headline(result, escape_for_github)}",
+        *([table] if rows else []),
+        *_remarks(result, escape_for_github),
+    ]
     return "\n" + "\n\n".join(parts) + "\n"
 
 

@@ -1,61 +1,69 @@
-"""All that is known of one experiment."""
+"""One experiment and its traces in words, for `farm show`, the page and the lab journal."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
 
-from sqlalchemy import Connection
+from farm.results.records import Run, to_json
+from farm.results.text import count, dollars, duration, figure, figures
+from farm.results.wording import (
+    commit_of,
+    gain_words,
+    mean_on,
+    numbers_text,
+    reason_of,
+    score_of,
+    split_name,
+    standing_text,
+)
+from farm.store.reading import Experiment, Job, Trial
+from farm.words import Origin, Status
 
-from farm.results.records import to_json
-from farm.results.text import dollars, duration, figures
-from farm.results.wording import commit_of, evidence_facts, mean_on, score_of, split_name, verdict_text
-from farm.store import reading
-from farm.store.reading import Experiment, Fixture, Job, Trial
-from farm.words import Origin, Outcome, Split
-
-UNNAMED = ("land", "confirm")  # version 0.1 ran these on commits that it did not list
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """A trial, as its experiment lists it."""
-
-    id: int
-    purpose: str
-    side: str
-    split: Split
-    fixture: str
-    outcome: Outcome
-    score: float | None
-    causes: list[str]
-    metrics: dict[str, float]
-    seconds: float
-    cost_usd: float
-
-
-def own_commits(entry: Experiment) -> set[str | None]:
-    """A change runs as another commit each time that it is moved along the tip."""
-    return {entry.commit, *entry.evidence.commits}
+VERDICTS = {
+    Status.PROPOSING: "Being proposed",
+    Status.SCREENING: "Being screened",
+    Status.PROMISING: "Likely to help, but not proven",
+    Status.PROVING: "Being proven against the best",
+    Status.BASELINE: "The baseline",
+    Status.KEEP: "Kept",
+    Status.DISCARD: "Discarded",
+    Status.UNDECIDED: "Undecided",
+    Status.CRASH: "Crashed",
+    Status.INTERESTING: "A real gain, but under min_delta",
+    Status.THOUGHT: "A thought, which cost no trial",
+    Status.REFUSED: "Refused before any trial",
+    Status.ABANDONED: "Unfinished when the job ended",
+}
 
 
-def runs_of(conn: Connection, entry: Experiment, fixtures: Mapping[int, Fixture]) -> list[Run]:
-    own, side = own_commits(entry), "baseline" if entry.origin is Origin.BASELINE else "candidate"
-    return [
-        Run(
-            id=trial.id,
-            purpose=trial.purpose,
-            side=side if trial.commit in own else trial.commit[:7] if trial.purpose in UNNAMED else "parent",
-            split=Split(fixtures[trial.fixture_id].split),
-            fixture=fixtures[trial.fixture_id].name,
-            outcome=Outcome(trial.outcome),
-            score=trial.score,
-            causes=[failure["cause"] for failure in trial.failures],
-            metrics=trial.metrics,
-            seconds=trial.seconds,
-            cost_usd=trial.cost_usd,
+def verdict_text(experiment: Experiment) -> str:
+    verdict = VERDICTS[experiment.status]
+    if experiment.status is Status.KEEP and experiment.evidence.simplification:
+        verdict += " as a simplification"
+    return f"{verdict}. {reason_of(experiment)}".rstrip()
+
+
+def evidence_facts(experiment: Experiment) -> dict[str, str]:
+    """The proof first. The runs that chose a change flatter it, and those of a crash say nothing of its worth."""
+    evidence, facts = experiment.evidence, {}
+    if evidence.landed:
+        together = "shared with its landing, " if evidence.landed_with else ""
+        facts["Proof"] = f"{together}on {split_name(evidence.landed.split)}: {gain_words(evidence.landed)}"
+    if evidence.odds is not None and evidence.odds_needed is not None:
+        odds, needed = (
+            f"{each:,.0f}" if 1e3 <= each < 1e12 else figure(each) for each in (evidence.odds, evidence.odds_needed)
         )
-        for trial in reading.trials(conn, entry.job_id, entry.number)
-    ]
+        facts["Against luck"] = f"odds of {odds} to 1, where {needed} are needed"
+    if evidence.standing:
+        facts["Best on landing" if experiment.number else "Measured"] = standing_text(evidence.standing)
+    for label, numbers in (("Combines", evidence.parts), ("Landed with", evidence.landed_with)):
+        if numbers:
+            facts[label] = numbers_text(numbers)
+    targets = f"the {count(evidence.targets, 'held-in fixture')} that it aimed at" if evidence.targets else "held-in"
+    screens = {targets: evidence.held_in, "other held-in fixtures": evidence.elsewhere, "held-out": evidence.held_out}
+    lines = [f"on {where}: {gain_words(gain, 'run')}" for where, gain in screens.items() if gain]
+    if lines and experiment.status is not Status.CRASH:
+        chosen = experiment.status in (Status.KEEP, Status.PROMISING)
+        facts["Screening"] = "\n".join(lines + ["These runs chose it, so they flatter it."] * chosen)
+    return facts
 
 
 def _crashes(runs: list[Run]) -> str:
@@ -64,21 +72,21 @@ def _crashes(runs: list[Run]) -> str:
     return ", ".join(f"{number:,} of its {ran[split]:,} {split_name(split)} runs" for split, number in crashed.items())
 
 
-def experiment_facts(job: Job, entry: Experiment, runs: list[Run]) -> dict[str, str]:
-    score = None if entry.evidence.standing else score_of(job, entry)
+def experiment_facts(job: Job, experiment: Experiment, runs: list[Run]) -> dict[str, str]:
+    score = None if experiment.evidence.standing else score_of(job, experiment)
     facts = {
-        "Verdict": verdict_text(entry),
-        "Weakness": entry.weakness or "",
-        "Strategy": entry.strategy,
-        "Hypothesis": entry.hypothesis,
+        "Verdict": verdict_text(experiment),
+        "Weakness": experiment.weakness or "",
+        "Strategy": experiment.strategy,
+        "Hypothesis": experiment.hypothesis,
         "Held-in score": "" if score is None else figures(score, mean_on(job.scores.baseline))[0],
         "Crashes": _crashes(runs),
-        **evidence_facts(entry),
-        "Insight": entry.insight,
-        "Origin": "" if entry.origin in (Origin.BASELINE, Origin.PROPOSAL) else entry.origin,
-        "Parent": "" if entry.parent is None else f"#{entry.parent}",
-        "Commit": (commit_of(job, entry) or "")[:12],
-        "Cost": dollars(entry.cost_usd) if entry.cost_usd else "",
+        **evidence_facts(experiment),
+        "Insight": experiment.insight,
+        "Origin": "" if experiment.origin in (Origin.BASELINE, Origin.PROPOSAL) else experiment.origin,
+        "Parent": "" if experiment.parent is None else f"#{experiment.parent}",
+        "Commit": (commit_of(job, experiment) or "")[:12],
+        "Cost": dollars(experiment.cost_usd) if experiment.cost_usd else "",
     }
     return {label: value for label, value in facts.items() if value}
 

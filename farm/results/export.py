@@ -13,13 +13,20 @@ from sqlalchemy import Connection
 
 from farm.errors import FarmError
 from farm.job.spec import JobSpec
-from farm.results import text, wording
-from farm.results.detail import own_commits
-from farm.results.markdown import escape, render_summary
+from farm.results import detail, wording
 from farm.results.records import fields_of, to_json
-from farm.results.summary import measurement_text, summarise
-from farm.results.text import one_line
-from farm.results.wording import branch_of, commit_of, failed_gate, mean_on, metric_of, plateau_of, score_of
+from farm.results.summary import as_markdown, measurement_text, summarise
+from farm.results.text import escape_markdown, one_line, printable
+from farm.results.wording import (
+    branch_of,
+    commit_of,
+    failed_gate,
+    mean_on,
+    metric_of,
+    own_commits,
+    plateau_of,
+    score_of,
+)
 from farm.store import reading
 from farm.store.reading import Experiment, Job, in_flight
 from farm.templates import templates
@@ -30,8 +37,8 @@ from farm.words import Status
 Cell = str | float | None
 FORMULA_STARTS = ("=", "+", "-", "@")
 NUMBER_LIKE = re.compile(r"\d+(e\d*)?")
-OWN_WORD = (Status.KEEP, Status.CRASH, Status.PROMISING, Status.UNDECIDED)
-SHORT_STATUS = {Status.BASELINE: "keep"} | {status: status.value for status in OWN_WORD}
+NAMED_STATUSES = (Status.KEEP, Status.CRASH, Status.PROMISING, Status.UNDECIDED)  # any other verdict is a "discard"
+TSV_STATUS = {Status.BASELINE: Status.KEEP} | {status: status for status in NAMED_STATUSES}
 
 
 def _cell(value: Cell) -> str:
@@ -49,7 +56,7 @@ def to_tsv(rows: Iterable[Iterable[Cell]]) -> str:
     return text.getvalue()
 
 
-def short(commit: str | None) -> str:
+def short_commit(commit: str | None) -> str:
     """Seven digits of a commit, or as many more as keep a spreadsheet from taking it for a number like 1234e56."""
     commit, length = commit or "", 7
     while length < len(commit) and NUMBER_LIKE.fullmatch(commit[:length]):
@@ -57,33 +64,44 @@ def short(commit: str | None) -> str:
     return commit[:length]
 
 
-def result_rows(job: Job, entries: Iterable[Experiment]) -> Iterator[list[Cell]]:
+def result_rows(job: Job, experiments: Iterable[Experiment]) -> Iterator[list[Cell]]:
     """A row for each verdict, one after each plateau, and one that says why the job ended."""
     yield ["commit", "structural", "score", "status", "description"]
-    for entry in entries:
-        if in_flight(entry.status):
+    for experiment in experiments:
+        if in_flight(experiment.status):
             continue
-        commit, score = short(commit_of(job, entry)), score_of(job, entry)
-        status = SHORT_STATUS.get(entry.status, "discard")
-        words = entry.description or entry.status
-        if status != "keep" and entry.reason:
-            words += f" ({entry.reason})"
-        if failed_gate(entry):
+        commit, score = short_commit(commit_of(job, experiment)), score_of(job, experiment)
+        status = TSV_STATUS.get(experiment.status, Status.DISCARD)
+        words = experiment.description or experiment.status
+        if status is not Status.KEEP and experiment.reason:
+            words += f" ({experiment.reason})"
+        if failed_gate(experiment):
             yield [commit, "FAIL", 0.0, "discard", words]
         else:
-            scored = entry.status is not Status.CRASH and (score is not None or entry.evidence.held_in)
+            scored = experiment.status is not Status.CRASH and (score is not None or experiment.evidence.held_in)
             yield [commit, "PASS" if scored else None, score, status, words]
-        if entry.evidence.plateau:
+        if experiment.evidence.plateau:
             yield [None, None, None, "plateau", f"{plateau_of(job)} discards in a row: a new strategy"]
     if job.state.ended:
         score = mean_on(job.scores.best or job.scores.baseline)
         words = " ".join(filter(None, (job.reason, measurement_text(job.scores))))
-        yield [short(job.branch_commit), None if score is None else "PASS", score, job.state, words]
+        yield [short_commit(job.branch_commit), None if score is None else "PASS", score, job.state, words]
+
+
+def _mean_metrics(conn: Connection, job: Job, experiments: list[Experiment]) -> dict[int, dict[str, float]]:
+    """Of each experiment's own trials, which leaves out its parent's in the same pairs."""
+    readings: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    own = {(experiment.number, commit) for experiment in experiments for commit in own_commits(experiment)}
+    for trial in reading.trial_metrics(conn, job.id):
+        if trial.experiment is not None and (trial.experiment, trial.commit) in own:
+            for name, value in trial.metrics.items():
+                readings[trial.experiment][name].append(value)
+    return {n: {name: statistics.fmean(values) for name, values in named.items()} for n, named in readings.items()}
 
 
 def lab_rows(
     job: Job,
-    entries: Iterable[Experiment],
+    experiments: Iterable[Experiment],
     seconds: Mapping[int, float],
     metrics: Mapping[int, Mapping[str, float]],
 ) -> Iterator[list[Cell]]:
@@ -91,18 +109,18 @@ def lab_rows(
         *("experiment", "branch", "parent", "commit", "metric"),
         *("secondary_metrics", "status", "duration_s", "description"),
     ]
-    for entry in entries:
-        others = metrics.get(entry.number, {})
+    for experiment in experiments:
+        others = metrics.get(experiment.number, {})
         yield [
-            entry.number,
+            experiment.number,
             branch_of(job),
-            entry.parent,
-            short(commit_of(job, entry)),
-            score_of(job, entry),
+            experiment.parent,
+            short_commit(commit_of(job, experiment)),
+            score_of(job, experiment),
             " ".join(f"{name}={value:.6g}" for name, value in others.items() if name != metric_of(job)),
-            entry.status,
-            round(seconds.get(entry.number, 0.0), 2),
-            entry.description or entry.reason,
+            experiment.status,
+            round(seconds.get(experiment.number, 0.0), 2),
+            experiment.description or experiment.reason,
         ]
 
 
@@ -114,28 +132,34 @@ PAGES = ("config.md", "log.md", "branches.md", "parking-lot.md", "summary.md")
 def _settings(spec: JobSpec) -> str:
     """Hooks are left out, as a webhook's address is often a secret."""
     chosen = spec.model_dump(mode="json", exclude_defaults=True, exclude_none=True, exclude={"notify"})
-    return text.printable(tomlkit.dumps(chosen)).strip()
+    return printable(tomlkit.dumps(chosen)).strip()
 
 
 def lab_pages(
-    conn: Connection, job: Job, entries: list[Experiment], seconds: Mapping[int, float]
+    conn: Connection, job: Job, experiments: list[Experiment], seconds: Mapping[int, float]
 ) -> Iterator[tuple[str, str]]:
     spec = JobSpec.model_validate(job.spec)
     values = {
         "job": job,
-        "summary": render_summary(summarise(conn, job)),
+        "summary": as_markdown(summarise(conn, job)),
         "spec": spec,
         "settings": _settings(spec),
-        "entries": entries,
+        "experiments": experiments,
         "seconds": seconds,
         "family": reading.jobs(conn, [job.id]),
         "ideas": reading.ideas(conn, job.id),
         "fixtures": list(reading.fixtures(conn, job).values()),
         "words": wording,
+        "detail": detail,
         "Status": Status,
     }
     for page in PAGES:
-        yield page, templates("farm.results", "templates/lab", text=escape).get_template(f"{page}.jinja").render(values)
+        yield (
+            page,
+            templates("farm.results", "templates/lab", text=escape_markdown)
+            .get_template(f"{page}.jinja")
+            .render(values),
+        )
 
 
 # Writes an export, and never over files that are not its own.
@@ -144,14 +168,14 @@ TRACES = "traces/*/trial-*.json"
 FILES = ("results.tsv", ".lab/results.tsv", ".lab/.gitignore", "traces/.gitignore", *(f".lab/{p}" for p in PAGES))
 
 
-def _mark(job: Job) -> str:
+def _gitignore(job: Job) -> str:
     """Keeps the journal and the held-out traces out of git, and says whose they are."""
     return f"# Written by `farm export {job.name}`.\n*\n"
 
 
 def _refuse_foreign_files(job: Job, folder: Path) -> None:
     mark = folder / ".lab" / ".gitignore"
-    if mark.is_file() and mark.read_bytes() == _mark(job).encode():
+    if mark.is_file() and mark.read_bytes() == _gitignore(job).encode():
         return
     if taken := [name for name in FILES if (folder / name).exists()]:
         raise FarmError(f"{folder / taken[0]} is not from an export of this job. Name another folder, or add --force.")
@@ -165,7 +189,7 @@ def _write(path: Path, content: str) -> None:
 def _write_traces(conn: Connection, job: Job, folder: Path) -> int:
     for stale in folder.glob(TRACES):
         stale.unlink()
-    _write(folder / "traces" / ".gitignore", _mark(job))
+    _write(folder / "traces" / ".gitignore", _gitignore(job))
     fixtures, written = reading.fixtures(conn, job), 0
     for trace in reading.traces(conn, job.id):
         fixture = fixtures[trace.fixture_id]
@@ -180,17 +204,13 @@ def export_job(conn: Connection, job: Job, folder: Path, *, traces: bool = True,
     """Writes results.tsv, .lab/ and traces/, and gives the number of traces."""
     if not force:
         _refuse_foreign_files(job, folder)
-    entries, seconds = reading.experiments(conn, job), reading.trial_seconds(conn, job.id)
-    readings: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    own = {(entry.number, commit) for entry in entries for commit in own_commits(entry)}
-    for trial in reading.trial_metrics(conn, job.id):
-        if trial.experiment is not None and (trial.experiment, trial.commit) in own:
-            for name, value in trial.metrics.items():
-                readings[trial.experiment][name].append(value)
-    means = {n: {name: statistics.fmean(values) for name, values in named.items()} for n, named in readings.items()}
-    _write(folder / ".lab" / ".gitignore", _mark(job))
-    _write(folder / "results.tsv", to_tsv(result_rows(job, entries)))
-    _write(folder / ".lab" / "results.tsv", to_tsv(lab_rows(job, entries, seconds, means)))
-    for name, content in lab_pages(conn, job, entries, seconds):
+    experiments, seconds = reading.experiments(conn, job), reading.trial_seconds(conn, job.id)
+    _write(folder / ".lab" / ".gitignore", _gitignore(job))
+    _write(folder / "results.tsv", to_tsv(result_rows(job, experiments)))
+    _write(
+        folder / ".lab" / "results.tsv",
+        to_tsv(lab_rows(job, experiments, seconds, _mean_metrics(conn, job, experiments))),
+    )
+    for name, content in lab_pages(conn, job, experiments, seconds):
         _write(folder / ".lab" / name, content)
     return _write_traces(conn, job, folder) if traces else 0

@@ -21,11 +21,11 @@ from farm.results.listening import (
     USER,
     authorization,
     cannot_listen,
+    configured_password,
+    is_authorized,
     is_loopback,
     login_hint,
-    logs_in,
-    password_for,
-    password_now,
+    required_password,
 )
 from farm.settings import make_private, settings
 
@@ -63,12 +63,12 @@ class TasksByName(TasksView):  # type: ignore[misc]
 class GuardedFlower(Flower):  # type: ignore[misc]
     def find_handler(self, request: HTTPServerRequest, **more: Any) -> Any:
         """Flower's own check leaves routes open, and breaks on a password that is not ASCII, so ours comes first."""
-        password = password_now(os.getenv("FARM_PASSWORD", ""))
+        password = required_password(os.getenv("FARM_PASSWORD", ""))
         if not password:  # other sites' pages in the user's browser must still not reach it
             origin = urlsplit(request.headers.get("Origin", f"//{request.host}")).netloc
             if not (is_loopback(request.host_name) and origin == request.host):
                 return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
-        elif request.path != "/healthcheck" and not logs_in(request.headers.get("Authorization", ""), password):
+        elif request.path != "/healthcheck" and not is_authorized(request.headers.get("Authorization", ""), password):
             return self.get_handler_delegate(request, AskForPassword)
         request.headers["Authorization"] = authorization(INNER_PASSWORD)
         if request.path == "/tasks":
@@ -77,7 +77,7 @@ class GuardedFlower(Flower):  # type: ignore[misc]
 
 
 def serve_flower(address: str, port: int) -> None:
-    password, config = password_for(address), settings()
+    password, config = configured_password(address), settings()
     logging.basicConfig(format="%(asctime)s flower %(message)s")
     options.address, options.port = address, port
     options.basic_auth = [f"{USER}:{INNER_PASSWORD}"]  # which turns on its API, and its checks on cross-site requests

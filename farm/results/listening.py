@@ -45,11 +45,11 @@ def authorization(password: str) -> str:
     return "Basic " + base64.b64encode(os.fsencode(f"{USER}:{password}")).decode()
 
 
-def logs_in(header: str, password: str) -> bool:
+def is_authorized(header: str, password: str) -> bool:
     return hmac.compare_digest(header.encode(), authorization(password).encode())
 
 
-def password_for(address: str) -> str:
+def configured_password(address: str) -> str:
     """The password that a server on this address asks for. Only on loopback may it be empty."""
     password = os.getenv("FARM_PASSWORD", "")
     if not password and not is_loopback(address):
@@ -57,12 +57,12 @@ def password_for(address: str) -> str:
     return password
 
 
-def password_now(password: str) -> str:
+def required_password(password: str) -> str:
     """What a server with this password, or none, must ask of a request that has just come in."""
-    return password or (standby_password() if _candidate_is_online() else "")
+    return password or (_generated_password() if _candidate_is_online() else "")
 
 
-def standby_password() -> str:
+def _generated_password() -> str:
     """Made once, and kept in FARM_HOME, which no sandbox shows."""
     folder = make_private(settings().home / "run")
     with _locked(folder, fcntl.LOCK_EX):

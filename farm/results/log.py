@@ -4,7 +4,8 @@ import shlex
 
 from rich.text import Text
 
-from farm.results.detail import Run, experiment_facts, trace_parts
+from farm.results.detail import experiment_facts, trace_parts
+from farm.results.records import Run
 from farm.results.terminal import STYLES, new_console, new_table, print_facts, print_table
 from farm.results.text import count, digits_for, duration, figure, one_line, printable, shorten
 from farm.results.wording import commit_of, reason_of, score_of, split_name
@@ -15,7 +16,7 @@ TRIALS_SHOWN = 60
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
-def print_log(job: Job, entries: list[Experiment]) -> None:
+def print_log(job: Job, experiments: list[Experiment]) -> None:
     """Laid out by hand: a Rich table takes seconds for thousands of rows."""
     console = new_console()
 
@@ -23,24 +24,30 @@ def print_log(job: Job, entries: list[Experiment]) -> None:
         return f"{number:>5}  {status:<11}  {score:>9}  {commit:<7}  "
 
     lines = [(columns("#", "Status", "Score", "Commit") + "Description", "bold")]
-    scores = [score_of(job, entry) for entry in entries]
-    of_best = (score for entry, score in zip(entries, scores, strict=True) if entry.branch_commit or not entry.number)
+    scores = [score_of(job, experiment) for experiment in experiments]
+    of_best = (
+        score
+        for experiment, score in zip(experiments, scores, strict=True)
+        if experiment.branch_commit or not experiment.number
+    )
     digits = max(digits_for(*scores), digits_for(*of_best))
-    for entry, mean in zip(entries, scores, strict=True):
+    for experiment, mean in zip(experiments, scores, strict=True):
         score = figure(mean, digits=digits)
-        start = columns(entry.number, entry.status, score, (commit_of(job, entry) or "-")[:7])
-        words = " | ".join(filter(None, (one_line(entry.description), one_line(reason_of(entry)))))
-        lines.append((start + words, STYLES.get(entry.status, "cyan")))
+        start = columns(experiment.number, experiment.status, score, (commit_of(job, experiment) or "-")[:7])
+        words = " | ".join(filter(None, (one_line(experiment.description), one_line(reason_of(experiment)))))
+        lines.append((start + words, STYLES.get(experiment.status, "cyan")))
     if console.is_terminal:
         console.print(Text("\n").join(Text(line, style) for line, style in lines), soft_wrap=True)
     else:
         print("\n".join(line for line, _ in lines))
 
 
-def print_experiment(job: Job, entry: Experiment, diff: str, runs: list[Run]) -> None:
+def print_experiment(job: Job, experiment: Experiment, diff: str, runs: list[Run]) -> None:
     console = new_console()
-    console.print(Text(f"{job.name} #{entry.number}: {one_line(entry.description) or entry.status}", "bold"))
-    print_facts(console, experiment_facts(job, entry, runs))
+    console.print(
+        Text(f"{job.name} #{experiment.number}: {one_line(experiment.description) or experiment.status}", "bold")
+    )
+    print_facts(console, experiment_facts(job, experiment, runs))
     if diff:
         lines = (Text(line, DIFF_STYLES.get(line[:1], "")) for line in printable(diff).splitlines())
         console.print(Text("\n").join([Text(), *lines]), soft_wrap=True)
@@ -56,7 +63,7 @@ def print_experiment(job: Job, entry: Experiment, diff: str, runs: list[Run]) ->
     console.print()
     print_table(console, table)
     more = f" (the first {TRIALS_SHOWN} shown; --json gives all)" if len(runs) > TRIALS_SHOWN else ""
-    command = f"farm show {shlex.quote(job.name)} {entry.number} --trial {runs[0].id}"
+    command = f"farm show {shlex.quote(job.name)} {experiment.number} --trial {runs[0].id}"
     console.print(Text(f"\n{count(len(runs), 'trial')}{more}. For a trace: {command}", "dim"), soft_wrap=True)
 
 

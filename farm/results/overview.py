@@ -15,7 +15,7 @@ from farm.words import JobState, Split, Status
 
 Tone = Literal["failed", "attention", "active", "gained", "quiet"]
 
-FAILURES = {Status.REFUSED: "were refused before any trial", Status.CRASH: "crashed"}
+FAILURE_PHRASES = {Status.REFUSED: "were refused before any trial", Status.CRASH: "crashed"}
 FEWEST_FAILURES = 3  # that can point to a fault in the job, and not to bad luck
 STATE_NAMES = {JobState.COMPLETE: "finished", JobState.BUDGET_EXHAUSTED: "finished"}
 
@@ -82,7 +82,7 @@ def result_text(job: Job) -> str:
     if means := measured_means(job):
         return " → ".join(figures(*means)) + change_text(*means)
     if scores.gain:
-        return wording.gain_words(scores.gain).partition(" (")[0]
+        return wording.gain_size(scores.gain)
     best = scores.best if scores.keeps else scores.baseline
     for split in (Split.HELD_IN, Split.HELD_OUT):
         if (mean := wording.mean_on(best, split)) is not None:
@@ -92,10 +92,10 @@ def result_text(job: Job) -> str:
 
 def _warnings(conn: Connection, job: Job, counts: Counter[Status]) -> list[str]:
     warnings = [job.branch_note] if job.branch_note else []
-    for status, fate in FAILURES.items():
+    for status, phrase in FAILURE_PHRASES.items():
         if counts[status] >= FEWEST_FAILURES and 2 * counts[status] > counts.total():
             last = reading.latest(conn, job, status)
-            share = f"{counts[status]:,} of {count(counts.total(), 'proposal')} {fate}."
+            share = f"{counts[status]:,} of {count(counts.total(), 'proposal')} {phrase}."
             why = f" The last, #{last.number}: {shorten(one_line(last.reason), 300)}"
             warnings.append(share if last.reason in job.reason else share + why)
     return warnings
@@ -140,10 +140,10 @@ def overviews(conn: Connection, jobs: list[Job]) -> list[Overview]:
     """Those that need attention, then those that have not ended, then the newest. A fork follows its parent."""
     counts, moment = reading.status_counts(conn, [job.id for job in jobs]), now(conn)
     families: defaultdict[int, list[Overview]] = defaultdict(list)
-    heads: dict[int | None, int] = {}
+    roots: dict[int | None, int] = {}
     for job in jobs:
-        heads[job.id] = heads.get(job.parent_id, job.id)
-        families[heads[job.id]].append(overview_of(conn, job, counts[job.id], moment))
+        roots[job.id] = roots.get(job.parent_id, job.id)
+        families[roots[job.id]].append(overview_of(conn, job, counts[job.id], moment))
 
     def urgency(family: list[Overview]) -> tuple[bool, bool, int]:
         return any(job.needs_attention for job in family), family[0].tone == "active", family[0].id

@@ -26,57 +26,58 @@ from farm.words import Origin, Status
 DISCARDS = {Status.DISCARD, Status.CRASH, Status.INTERESTING, Status.REFUSED}
 
 
-def in_order_of_verdict(entries: list[Experiment]) -> list[Experiment]:
+def in_order_of_verdict(experiments: list[Experiment]) -> list[Experiment]:
     """Those that are not in flight. A promising change has no verdict yet, and stands where it was proposed."""
-    settled = (entry for entry in entries if not reading.in_flight(entry.status))
+    settled = (experiment for experiment in experiments if not reading.in_flight(experiment.status))
     return sorted(settled, key=lambda e: (e.origin is not Origin.BASELINE, e.decided_at or e.created_at, e.number))
 
 
-def baseline_is_in(job: Job) -> bool:
+def baseline_is_measured(job: Job) -> bool:
     """Whether the search has gone on from measuring the baseline, whose row is there from the start."""
     return bool(job.scores.proposals and job.scores.baseline and job.scores.baseline.held_in.runs)
 
 
-class Feed:
+class VerdictFeed:
     """Follows one job. A poll reads only the experiments whose verdict it has not yet given."""
 
     def __init__(self) -> None:
         self.pending: list[Experiment] = []
         self._start = 0  # all numbers below it have been given
-        self._given: set[int] = set()
+        self._printed: set[int] = set()
         self._promising: set[int] = set()
         self._keeps = self._discards = 0
         self._best: float | None = None
 
     def poll(self, conn: Connection, job: Job) -> list[tuple[Experiment, str]]:
         """The experiments that are newly decided or promising, each with its line."""
-        entries = reading.experiments(conn, job, self._start, self._given)
-        self.pending = [entry for entry in entries if not entry.status.decided]
-        fresh = [e for e in in_order_of_verdict(entries) if e.status.decided or e.number not in self._promising]
-        if self._start == 0 and len(fresh) == 1 and not (baseline_is_in(job) or job.state.ended):
+        experiments = reading.experiments(conn, job, self._start, self._printed)
+        self.pending = [experiment for experiment in experiments if not experiment.status.decided]
+        fresh = [e for e in in_order_of_verdict(experiments) if e.status.decided or e.number not in self._promising]
+        if self._start == 0 and len(fresh) == 1 and not (baseline_is_measured(job) or job.state.ended):
             fresh = []
-        for entry in fresh:
-            (self._given if entry.status.decided else self._promising).add(entry.number)
-        while self._start in self._given:
-            self._given.remove(self._start)
+        for experiment in fresh:
+            (self._printed if experiment.status.decided else self._promising).add(experiment.number)
+        while self._start in self._printed:
+            self._printed.remove(self._start)
             self._start += 1
-        return [(entry, self._line(job, entry)) for entry in fresh]
+        return [(experiment, self._line(job, experiment)) for experiment in fresh]
 
-    def _line(self, job: Job, entry: Experiment) -> str:
-        score = score_of(job, entry)
-        if entry.origin is Origin.BASELINE:
+    def _line(self, job: Job, experiment: Experiment) -> str:
+        score = score_of(job, experiment)
+        if experiment.origin is Origin.BASELINE:
             self._best = score
         shown, best_before = figures(score, self._best)
-        if entry.status is Status.KEEP:
+        if experiment.status is Status.KEEP:
             self._keeps += 1
             self._best = score
-        self._discards += entry.status in DISCARDS
+        self._discards += experiment.status in DISCARDS
+        shown = "FAIL 0.0" if failed_gate(experiment) else shown
         fields = [
-            f"[iter {entry.number}] score: {'FAIL 0.0' if failed_gate(entry) else shown} (best: {best_before})",
-            f"status: {entry.status}",
+            f"[iter {experiment.number}] score: {shown} (best: {best_before})",
+            f"status: {experiment.status}",
             f"keeps: {self._keeps} discards: {self._discards}",
-            f"streak: {entry.evidence.streak}/{plateau_of(job)} to plateau",
-            shorten(one_line(entry.description or entry.reason), 200),
+            f"streak: {experiment.evidence.streak}/{plateau_of(job)} to plateau",
+            shorten(one_line(experiment.description or experiment.reason), 200),
         ]
         return " | ".join(filter(None, fields))
 
@@ -88,7 +89,7 @@ POLLING_SHARE = 0.02  # of one core: with many jobs, polls grow rarer
 class ProgressWatcher:
     def __init__(self, db: Database, job_ids: Collection[int], console: Console) -> None:
         self.db, self.job_ids, self.console = db, job_ids, console
-        self.feeds: defaultdict[int, Feed] = defaultdict(Feed)
+        self.feeds: defaultdict[int, VerdictFeed] = defaultdict(VerdictFeed)
         self.jobs: list[Job] = []
         self.notes: dict[int, str] = {}
 
@@ -102,11 +103,13 @@ class ProgressWatcher:
                 if last and last.state.ended and job.state.ended:
                     continue
                 prefix = f"{job.name}: " if len(self.job_ids) > 1 or job.id not in self.job_ids else ""
-                lines += [Text(prefix + line, STYLES.get(entry.status, "")) for entry, line in feed.poll(conn, job)]
+                lines += [
+                    Text(prefix + line, STYLES.get(experiment.status, "")) for experiment, line in feed.poll(conn, job)
+                ]
                 if job.waiting and last and job.waiting != last.waiting:
                     lines.append(Text(f"{prefix}waiting: {one_line(job.waiting)}", "yellow"))
                 starting = "measuring the baseline" if not (job.scores.proposals or job.state.ended) else ""
-                stages = stages_text(Counter(entry.status for entry in feed.pending))
+                stages = stages_text(Counter(experiment.status for experiment in feed.pending))
                 self.notes[job.id] = job.waiting or stages or starting
         return lines
 

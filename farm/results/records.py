@@ -1,18 +1,21 @@
 """Results as programs read them: the `--json` output and the Python API. These names are a public contract."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
 from farm.evidence import Evidence, Gain, Score, Standing, Weakness
 from farm.results.classification import Classification, classification_of
-from farm.results.wording import branch_of, commit_of, metric_of, score_of, state_note
-from farm.store.reading import Experiment, Job
-from farm.words import JobState, Origin, Split, Status
+from farm.results.wording import branch_of, commit_of, metric_of, own_commits, score_of, state_note
+from farm.store import reading
+from farm.store.reading import Experiment, Fixture, Job
+from farm.words import JobState, Origin, Outcome, Purpose, Split, Status
 
-UNMEASURED = Score(None, 0, 0)
+Record = TypeVar("Record", "JobResult", "ExperimentResult", "Run")
+UNLISTED = (Purpose.LAND, Purpose.CONFIRM)  # version 0.1 ran these on commits that it did not list
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,57 +80,68 @@ class ExperimentResult:
     cost_usd: float
 
 
-def _result(commit: str, number: int, standing: Standing | None) -> CommitResult:
-    scores = (getattr(standing, split, None) or UNMEASURED for split in Split)
-    return CommitResult(commit, number, *(value for score in scores for value in astuple(score)))
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A trial, as its experiment lists it."""
+
+    id: int
+    purpose: str
+    side: str
+    split: Split
+    fixture: str
+    outcome: Outcome
+    score: float | None
+    causes: list[str]
+    metrics: dict[str, float]
+    seconds: float
+    cost_usd: float
 
 
 def job_result(conn: Connection, job: Job, now: float) -> JobResult:
     scores = job.scores
-    return JobResult(
-        name=job.name,
-        repo=job.repo,
-        state=job.state,
+    return _record(
+        JobResult,
+        fields_of(job) | fields_of(scores),
         reason=state_note(job, now),
         metric=metric_of(job),
         branch=branch_of(job),
-        branch_note=job.branch_note,
-        baseline=_result(job.base_commit, 0, scores.baseline),
-        best=_result(job.branch_commit, scores.best_number, scores.best or scores.baseline),
-        gain=scores.gain,
-        next=scores.next,
-        next_gain=scores.next_gain,
-        sealed=scores.sealed,
-        noise=scores.noise,
-        proposals=scores.proposals,
-        keeps=scores.keeps,
-        discards=scores.discards,
-        trials=scores.trials,
-        spent_usd=job.spent_usd,
+        baseline=_commit_result(job.base_commit, 0, scores.baseline),
+        best=_commit_result(job.branch_commit, scores.best_number, scores.best or scores.baseline),
         seconds=job.run_seconds,
-        weaknesses=scores.weaknesses,
         classification=classification_of(conn, job),
     )
 
 
-def experiment_result(job: Job, entry: Experiment) -> ExperimentResult:
-    return ExperimentResult(
-        number=entry.number,
-        status=entry.status,
-        commit=commit_of(job, entry),
-        description=entry.description,
-        reason=entry.reason,
-        score=score_of(job, entry),
-        origin=entry.origin,
-        parent=entry.parent,
-        weakness=entry.weakness,
-        strategy=entry.strategy,
-        hypothesis=entry.hypothesis,
-        insight=entry.insight,
-        files=entry.files,
-        evidence=entry.evidence,
-        cost_usd=entry.cost_usd,
+def experiment_result(job: Job, experiment: Experiment) -> ExperimentResult:
+    return _record(
+        ExperimentResult, vars(experiment), commit=commit_of(job, experiment), score=score_of(job, experiment)
     )
+
+
+def runs_of(conn: Connection, experiment: Experiment, fixtures: Mapping[int, Fixture]) -> list[Run]:
+    own, side = own_commits(experiment), "baseline" if experiment.origin is Origin.BASELINE else "candidate"
+    return [
+        _record(
+            Run,
+            vars(trial),
+            side=side if trial.commit in own else trial.commit[:7] if trial.purpose in UNLISTED else "parent",
+            split=Split(fixtures[trial.fixture_id].split),
+            fixture=fixtures[trial.fixture_id].name,
+            outcome=Outcome(trial.outcome),
+            causes=[failure["cause"] for failure in trial.failures],
+        )
+        for trial in reading.trials(conn, experiment.job_id, experiment.number)
+    ]
+
+
+def _record(kind: type[Record], columns: Mapping[str, Any], **derived: Any) -> Record:
+    """A field that is not derived is the column of its name."""
+    return kind(**{name: columns[name] for name in kind.__dataclass_fields__ if name not in derived}, **derived)
+
+
+def _commit_result(commit: str, number: int, standing: Standing | None) -> CommitResult:
+    scores = (getattr(standing, split, None) or Score(None, 0, 0) for split in Split)
+    return CommitResult(commit, number, *(value for score in scores for value in astuple(score)))
 
 
 def fields_of(record: Any) -> dict[str, Any]:

@@ -11,21 +11,21 @@ from farm.evidence import Gain, Scoreboard
 from farm.results import wording
 from farm.results.classification import ClassTables, class_tables, classification_of
 from farm.results.overview import Overview, change_text, measured_means, overview_of
-from farm.results.text import count, dollars, duration, figures
-from farm.results.wording import branch_of, gain_words, metric_of, split_name, standing_text
+from farm.results.text import count, dollars, duration, escape_for_github, figures
+from farm.results.wording import branch_of, gain_words, maximises, metric_of, split_name, standing_text
 from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import Experiment, Job
-from farm.words import MEASURED, MODEL_USAGE, JobState, Split, Status
+from farm.words import JobState, Split, Status
 
+CHANGES_IN_MARKDOWN = 100  # a pull request's text may have 65,536 characters
 EXAMPLES = 3  # of fixtures that got better, and of those that got worse
-LOWER_IS_BETTER = (*MEASURED, *MODEL_USAGE)
 INPUTS: dict[str | None, str] = {
     Split.HELD_IN: "the held-in fixtures, the inputs that the search worked on",
     Split.HELD_OUT: "held-out fixtures, inputs that no proposer saw",
     Split.SEALED: "the sealed fixtures, inputs that were kept for this measurement alone",
 }
-FATES = {
+STATUS_PHRASES = {
     Status.PROMISING: "likely but unproven",
     Status.UNDECIDED: "undecided",
     Status.INTERESTING: "under min_delta",
@@ -35,7 +35,7 @@ FATES = {
     Status.THOUGHT: "only thought about",
 }
 MORE_RUNS = "More fixtures or more runs could settle it: raise the [stop] limits, and run the job again."
-REMEDIES = {
+ADVICE = {
     Status.PROMISING: MORE_RUNS,
     Status.UNDECIDED: MORE_RUNS,
     Status.INTERESTING: "To keep gains as small as these, lower accept.min_delta.",
@@ -79,12 +79,6 @@ class Summary:
     facts: dict[str, str]
 
 
-def maximises(job: Job) -> bool:
-    """As `EvaluateSpec.maximise`, whose import would slow `farm status`."""
-    direction = job.spec["evaluate"]["direction"]
-    return bool(direction == "max" if direction else metric_of(job) not in LOWER_IS_BETTER)
-
-
 def measurement_text(scores: Scoreboard) -> str:
     """The last measurement in one sentence; empty where there is none."""
     return f"On {split_name(scores.gain.split)}, the best was {gain_words(scores.gain)}." if scores.gain else ""
@@ -123,11 +117,13 @@ def _nothing_kept(conn: Connection, job: Job, counts: Counter[Status]) -> list[s
     if not job.state.ended:
         return ["No change is proven yet." if job.scores.proposals else "The baseline is being measured."]
     lines = ["No change was proven to help, so the baseline stays." if counts else "No change was tried."]
-    if fates := ", ".join(f"{counts[status]:,} {fate}" for status, fate in FATES.items() if counts[status]):
-        lines.append(f"Of {count(counts.total(), 'proposal')}: {fates}.")
-    if job.state is not JobState.FAILED and counts[usual := max(REMEDIES, key=counts.__getitem__)]:
+    if tally := ", ".join(
+        f"{counts[status]:,} {phrase}" for status, phrase in STATUS_PHRASES.items() if counts[status]
+    ):
+        lines.append(f"Of {count(counts.total(), 'proposal')}: {tally}.")
+    if job.state is not JobState.FAILED and counts[usual := max(ADVICE, key=counts.__getitem__)]:
         status = Status.PROMISING if counts[Status.PROMISING] else usual
-        lines.append(REMEDIES[status].format(name=shlex.quote(job.name), last=reading.latest(conn, job, status).number))
+        lines.append(ADVICE[status].format(name=shlex.quote(job.name), last=reading.latest(conn, job, status).number))
     return lines
 
 
@@ -138,8 +134,8 @@ def group_by_landing(keeps: list[Experiment]) -> list[list[Experiment]]:
     return list(landings.values())
 
 
-def _changes(entries: list[Experiment]) -> list[tuple[int, str]]:
-    return [(entry.number, entry.description) for entry in entries]
+def _changes(experiments: list[Experiment]) -> list[tuple[int, str]]:
+    return [(experiment.number, experiment.description) for experiment in experiments]
 
 
 def _proof_text(keeps: list[Experiment], *, with_gain: bool) -> str:
@@ -169,7 +165,7 @@ def _next(conn: Connection, job: Job) -> ChangeGroup | None:
     gain = job.scores.next_gain
     measured = f". Against the best on {split_name(gain.split)}: {gain_words(gain)}" if gain else ""
     return ChangeGroup(
-        f"Likely to help but not kept, on {branch_of(job, 'next')}{measured}", _changes(reading.on_next(conn, job))
+        f"Likely to help but not kept, on {branch_of(job, 'next')}{measured}", reading.on_next(conn, job)
     )
 
 
@@ -252,3 +248,11 @@ def summarise(conn: Connection, job: Job) -> Summary:
         classes=class_tables(found) if (found := classification_of(conn, job)) else None,
         facts=_facts(job, counts),
     )
+
+
+def as_markdown(summary: Summary) -> str:
+    """Fit for a pull request."""
+    from farm.templates import templates  # late, as `farm status` needs no Jinja
+
+    template = templates("farm.results", text=escape_for_github).get_template("summary.md.jinja")
+    return template.render(summary=summary, job=summary.job, most=CHANGES_IN_MARKDOWN)

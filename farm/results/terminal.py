@@ -78,8 +78,7 @@ def _print_groups(console: Console, groups: list["ChangeGroup"], indent: str) ->
     for group in groups:
         if room > 0:
             _say(console, f"{indent}{group.text}", "dim" if indent else "bold")
-            for number, description in group.changes[:room]:
-                _say(console, f"{indent}  #{number} {one_line(description)}")
+            _say(console, "\n".join(f"{indent}  #{number} {one_line(text)}" for number, text in group.changes[:room]))
         room -= len(group.changes)
     if room < 0:
         _say(console, f"{indent}And {count(-room, 'more change')}, which `farm log` lists.", "dim")

@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+MARKUP = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<!\w)_|_(?!\w)|^[#>+=-]")
+LIST_ITEM = re.compile(r"^\d+(?=[.)](?: |$))")
+MENTION = re.compile(r"(?<=[@#])(?=\w)")
+LOGIN = re.compile(r"(?<=://)[^/@\s]+@")  # a repo's URL may hold a token
 DIGITS = 4
 
 
@@ -22,14 +26,23 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1].rstrip() + "…"
 
 
-def figure(value: float | None, *, signed: bool = False, digits: int = DIGITS) -> str:
+def escape_markdown(value: object) -> str:
+    """One line that Markdown shows as it is written."""
+    return LIST_ITEM.sub(r"\g<0>\\", MARKUP.sub(r"\\\g<0>", one_line(str(value))))
+
+
+def escape_for_github(value: object) -> str:
+    """GitHub would also notify `@name` and link `#12` to an issue, escaped or not. An invisible joiner stops both."""
+    return MENTION.sub("&NoBreak;", escape_markdown(LOGIN.sub("", str(value))))
+
+
+def figure(value: float | None, *, digits: int = DIGITS) -> str:
     """So many significant digits, or all those before the point."""
     if value is None:
         return "-"
-    sign = "+" if signed else ""
     if math.isfinite(value) and 10**digits - 0.5 <= abs(value) < 1e15:
-        return f"{value:{sign}.0f}"
-    return f"{value + 0.0:{sign}.{digits}g}"
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"
 
 
 def digits_for(*values: float | None) -> int:
@@ -41,10 +54,10 @@ def digits_for(*values: float | None) -> int:
     return max(DIGITS, math.floor(math.log10(size)) - math.floor(math.log10(spread)) + 2)
 
 
-def figures(*values: float | None, signed: bool = False) -> list[str]:
+def figures(*values: float | None) -> list[str]:
     """Numbers that are read together, with the digits that tell them apart."""
     digits = digits_for(*values)
-    return [figure(value, signed=signed, digits=digits) for value in values]
+    return [figure(value, digits=digits) for value in values]
 
 
 def percent(share: float) -> str:

@@ -6,28 +6,12 @@ from typing import TYPE_CHECKING
 
 from farm.evidence import Gain, Score, Standing
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
-from farm.results.text import DIGITS, count, digits_for, dollars, figure
+from farm.results.text import count, digits_for, dollars, figure, figures
 from farm.store.reading import Experiment, Job
-from farm.words import JobState, Origin, Outcome, Split, Status
+from farm.words import MEASURED, MODEL_USAGE, JobState, Origin, Outcome, Split, Status
 
 if TYPE_CHECKING:
     from farm.job.spec import StopSpec
-
-VERDICTS = {
-    Status.PROPOSING: "Being proposed",
-    Status.SCREENING: "Being screened",
-    Status.PROMISING: "Likely to help, but not proven",
-    Status.PROVING: "Being proven against the best",
-    Status.BASELINE: "The baseline",
-    Status.KEEP: "Kept",
-    Status.DISCARD: "Discarded",
-    Status.UNDECIDED: "Undecided",
-    Status.CRASH: "Crashed",
-    Status.INTERESTING: "A real gain, but under min_delta",
-    Status.THOUGHT: "A thought, which cost no trial",
-    Status.REFUSED: "Refused before any trial",
-    Status.ABANDONED: "Unfinished when the job ended",
-}
 
 
 def branch_of(job: Job, kind: str = "best") -> str:
@@ -36,6 +20,12 @@ def branch_of(job: Job, kind: str = "best") -> str:
 
 def metric_of(job: Job) -> str:
     return str(job.spec["evaluate"]["metric"])
+
+
+def maximises(job: Job) -> bool:
+    """As `EvaluateSpec.maximise`, whose import would slow `farm status`."""
+    direction = job.spec["evaluate"]["direction"]
+    return bool(direction == "max" if direction else metric_of(job) not in (*MEASURED, *MODEL_USAGE))
 
 
 def split_name(split: str | None) -> str:
@@ -52,11 +42,16 @@ def plateau_of(job: Job) -> int:
     return job.spec["stop"]["plateau"] or PLATEAU
 
 
-def commit_of(job: Job, entry: Experiment) -> str | None:
+def commit_of(job: Job, experiment: Experiment) -> str | None:
     """The commit in the user's history where there is one, else the farm's own."""
-    if entry.origin is Origin.BASELINE and job.parent_id is None:
+    if experiment.origin is Origin.BASELINE and job.parent_id is None:
         return job.base_commit
-    return entry.branch_commit or entry.commit
+    return experiment.branch_commit or experiment.commit
+
+
+def own_commits(experiment: Experiment) -> set[str | None]:
+    """A change runs as another commit each time that it is moved along the tip."""
+    return {experiment.commit, *experiment.evidence.commits}
 
 
 def mean_on(standing: Standing | None, split: str | None = None) -> float | None:
@@ -64,45 +59,47 @@ def mean_on(standing: Standing | None, split: str | None = None) -> float | None
     return score.mean if score else None
 
 
-def score_of(job: Job, entry: Experiment) -> float | None:
+def score_of(job: Job, experiment: Experiment) -> float | None:
     """An experiment's held-in score, where one was measured. A keep has the best's, from when it landed."""
-    standing = job.scores.baseline if entry.origin is Origin.BASELINE else entry.evidence.standing
+    standing = job.scores.baseline if experiment.origin is Origin.BASELINE else experiment.evidence.standing
     if (mean := mean_on(standing)) is not None:
         return mean
     # Version 0.1 listed no commits, and stored an estimate as the score.
-    return entry.evidence.score if entry.evidence.commits and entry.status is not Status.CRASH else None
+    return experiment.evidence.score if experiment.evidence.commits and experiment.status is not Status.CRASH else None
 
 
-def failed_gate(entry: Experiment) -> bool:
-    return entry.evidence.failure == Outcome.GATE_FAILED
+def failed_gate(experiment: Experiment) -> bool:
+    return experiment.evidence.failure == Outcome.GATE_FAILED
 
 
-def score_text(score: Score | None, digits: int = DIGITS) -> str:
-    if score is None or not score.runs:
-        return "-"
+def _score_text(score: Score, beside: float | None) -> str:
     crashes = count(score.crashes, "crash") if score.crashes else "no crashes"
-    return f"{figure(score.mean, digits=digits)} ({count(score.runs, 'run')}, {crashes})"
+    return f"{figures(score.mean, beside)[0]} ({count(score.runs, 'run')}, {crashes})"
 
 
 def standing_text(standing: Standing | None, beside: Standing | None = None) -> str:
     """Each split that has runs, with the digits that tell it from the standing that it is read beside."""
     parts = [
-        f"{split_name(split)} {score_text(score, digits_for(score.mean, mean_on(beside, split)))}"
+        f"{split_name(split)} {_score_text(score, mean_on(beside, split))}"
         for split in Split
         if (score := getattr(standing, split, None)) and score.runs
     ]
     return ",\n".join(parts) or "not measured"
 
 
+def gain_size(gain: Gain) -> str:
+    """Without a sign, which misleads where lower is better."""
+    size = figure(abs(gain.value), digits=digits_for(gain.value, gain.low, gain.high))
+    return f"{'better' if gain.value > 0 else 'worse'} by {size}" if gain.value else "no different"
+
+
 def gain_words(gain: Gain, runs: str = "pair") -> str:
-    """Without signs, which mislead where lower is better."""
-    digits = digits_for(gain.value, gain.low, gain.high)
-    value, low, high = (figure(abs(number), digits=digits) for number in (gain.value, gain.low, gain.high))
+    size, digits = gain_size(gain), digits_for(gain.value, gain.low, gain.high)
+    low, high = (figure(abs(bound), digits=digits) for bound in (gain.low, gain.high))
     if gain.low < 0 < gain.high or not gain.value:
         interval = f"{low} worse to {high} better"
     else:
         interval = f"{low} to {high}" if gain.value > 0 else f"{high} to {low}"
-    size = f"{'better' if gain.value > 0 else 'worse'} by {value}" if gain.value else "no different"
     if math.isinf(gain.high - gain.low):
         return f"{size} ({count(gain.runs, runs)}, too few for an interval)"
     if math.isclose(gain.low, gain.high, rel_tol=1e-12):
@@ -114,45 +111,13 @@ def numbers_text(numbers: list[int]) -> str:
     return ", ".join(f"#{number}" for number in numbers)
 
 
-def reason_of(entry: Experiment) -> str:
+def reason_of(experiment: Experiment) -> str:
     """A keep needs no reason but its proof."""
-    proof, others = entry.evidence.landed, entry.evidence.landed_with
-    if entry.reason or not proof:
-        return entry.reason
+    proof, others = experiment.evidence.landed, experiment.evidence.landed_with
+    if experiment.reason or not proof:
+        return experiment.reason
     company = f"with {count(len(others), 'other change')}" if others else "alone"
     return f"Proven {company} on {split_name(proof.split)}, over {count(proof.runs, 'pair')} of runs."
-
-
-def verdict_text(entry: Experiment) -> str:
-    verdict = VERDICTS[entry.status]
-    if entry.status is Status.KEEP and entry.evidence.simplification:
-        verdict += " as a simplification"
-    return f"{verdict}. {reason_of(entry)}".rstrip()
-
-
-def evidence_facts(entry: Experiment) -> dict[str, str]:
-    """The proof first. The runs that chose a change flatter it, and those of a crash say nothing of its worth."""
-    evidence, facts = entry.evidence, {}
-    if evidence.landed:
-        together = "shared with its landing, " if evidence.landed_with else ""
-        facts["Proof"] = f"{together}on {split_name(evidence.landed.split)}: {gain_words(evidence.landed)}"
-    if evidence.odds is not None and evidence.odds_needed is not None:
-        odds, needed = (
-            f"{each:,.0f}" if 1e3 <= each < 1e12 else figure(each) for each in (evidence.odds, evidence.odds_needed)
-        )
-        facts["Against luck"] = f"odds of {odds} to 1, where {needed} are needed"
-    if evidence.standing:
-        facts["Best on landing" if entry.number else "Measured"] = standing_text(evidence.standing)
-    for label, numbers in (("Combines", evidence.parts), ("Landed with", evidence.landed_with)):
-        if numbers:
-            facts[label] = numbers_text(numbers)
-    targets = f"the {count(evidence.targets, 'held-in fixture')} that it aimed at" if evidence.targets else "held-in"
-    screens = {targets: evidence.held_in, "other held-in fixtures": evidence.elsewhere, "held-out": evidence.held_out}
-    lines = [f"on {where}: {gain_words(gain, 'run')}" for where, gain in screens.items() if gain]
-    if lines and entry.status is not Status.CRASH:
-        chosen = entry.status in (Status.KEEP, Status.PROMISING)
-        facts["Screening"] = "\n".join(lines + ["These runs chose it, so they flatter it."] * chosen)
-    return facts
 
 
 def stages_text(counts: Mapping[Status, int]) -> str:

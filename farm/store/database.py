@@ -13,7 +13,6 @@ from typing import TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select, text
 from sqlalchemy.engine.interfaces import DBAPIConnection
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from farm.errors import FarmError
 from farm.settings import settings
@@ -73,11 +72,24 @@ class Database:
         self.engine.dispose()
 
 
-@retry(retry=retry_if_exception_type(UNAVAILABLE), stop=stop_after_delay(600), wait=wait_fixed(1), reraise=True)
 def persistently(db: Database, change: Callable[[Connection], T]) -> T:
     """Makes a change that must not be lost, waiting up to ten minutes for a database that is down."""
-    with db.write() as conn:
-        return change(conn)
+
+    def write() -> T:
+        with db.write() as conn:
+            return change(conn)
+
+    return _retry(write, UNAVAILABLE, seconds=600, pause=1)
+
+
+def _retry(call: Callable[[], T], errors: tuple[type[Exception], ...], *, seconds: float, pause: float) -> T:
+    try:
+        return call()
+    except errors:
+        import tenacity  # late, as it would add a twentieth to the time of `farm status`
+
+    retry, stop = tenacity.retry_if_exception_type(errors), tenacity.stop_after_delay(seconds)
+    return tenacity.Retrying(retry=retry, stop=stop, wait=tenacity.wait_fixed(pause), reraise=True)(call)
 
 
 def now(conn: Connection) -> float:
@@ -148,10 +160,10 @@ def _sqlite(address: URL) -> Engine:
     return engine
 
 
-# Turning WAL on does not wait for other connections, as statements do.
-@retry(retry=retry_if_exception_type(SqliteBusy), stop=stop_after_delay(3), wait=wait_fixed(0.02), reraise=True)
 def _prepare_sqlite(connection: SqliteConnection, _record: object) -> None:
-    connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+    pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
+    # Turning WAL on does not wait for other connections, as statements do.
+    _retry(lambda: connection.executescript(pragmas), (SqliteBusy,), seconds=3, pause=0.02)
 
 
 def _postgresql(address: URL) -> Engine:

@@ -133,9 +133,11 @@ def keeps(conn: Connection, job: Job) -> list[Experiment]:
     return sorted(_experiments(conn, job, c.status == Status.KEEP), key=lambda keep: keep.decided_at or 0)
 
 
-def on_next(conn: Connection, job: Job) -> list[Experiment]:
-    found = _experiments(conn, job, c.number.in_(job.scores.next))
-    return sorted(found, key=lambda entry: job.scores.next.index(entry.number))
+def on_next(conn: Connection, job: Job) -> list[tuple[int, str]]:
+    """The number and description of each change on `next`, in their order."""
+    query = _from("experiment", c.number, c.description).where(c.job_id == job.id, c.number.in_(job.scores.next))
+    descriptions: dict[int, str] = dict(conn.execute(query).all())
+    return [(number, descriptions[number]) for number in job.scores.next if number in descriptions]
 
 
 def latest(conn: Connection, job: Job, status: Status) -> Experiment:
@@ -206,6 +208,15 @@ def measured_pairs(conn: Connection, job: Job) -> list[tuple[Trial, Trial]]:
         orders[trial.work_id][trial.commit] = trial
     sides = {job.root_commit, job.best_commit}
     return [(pair[job.root_commit], pair[job.best_commit]) for pair in orders.values() if pair.keys() == sides]
+
+
+def replies(conn: Connection, job_id: int, commit: str, purpose: Purpose | None) -> Iterator[Any]:
+    """The fixture's id, the failures and the output of a commit's trials, each with the fixture's kind and answer."""
+    fixture = table("fixture", c.id, c.kind, c.expected)
+    trial = table("trial", c.job_id, c.commit, c.purpose, c.fixture_id, c.failures, c.stdout)
+    query = select(*trial.c["fixture_id", "failures", "stdout"], *fixture.c["kind", "expected"])
+    query = query.where(fixture.c.id == trial.c.fixture_id, trial.c.job_id == job_id, trial.c.commit == commit)
+    return iter(conn.execute(query.where(trial.c.purpose == purpose) if purpose else query))
 
 
 def ideas(conn: Connection, job_id: int) -> list[Request]:

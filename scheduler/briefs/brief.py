@@ -15,7 +15,7 @@ from farm.evidence import Gain, Weakness
 from farm.job.spec import JobSpec, PluginSpec
 from farm.messages import Failure, ProposalOrder
 from farm.results.text import count, shorten
-from farm.results.wording import gain_words
+from farm.results.wording import gain_size, gain_words
 from farm.store.tables import Experiment, Job
 from farm.words import Status
 from scheduler.briefs.advice import ADVICE, ConvergenceSignal, convergence_signals
@@ -226,7 +226,7 @@ def _gain_text(gain: Gain) -> str:
     """A few runs that agree do not show that there is no noise."""
     if gain.low != gain.high:
         return gain_words(gain, "run")
-    return f"{gain_words(gain).partition(' (')[0]} in {count(gain.runs, 'run')}"
+    return f"{gain_size(gain)} in {count(gain.runs, 'run')}"
 
 
 def _tested_part(plugin: PluginSpec) -> str:

@@ -8,9 +8,17 @@ import waitress
 from flask import Flask, Response, abort, request, send_file
 
 from farm.errors import FarmError
-from farm.results.listening import CHALLENGE, is_loopback, listen, login_hint, logs_in, password_for, password_now
+from farm.results.listening import (
+    CHALLENGE,
+    configured_password,
+    is_authorized,
+    is_loopback,
+    listen,
+    login_hint,
+    required_password,
+)
 from farm.results.records import to_json
-from farm.results.web import documents
+from farm.results.web import documents, page
 from farm.store import reading
 from farm.store.database import UNAVAILABLE, Database
 
@@ -29,21 +37,19 @@ def _document(value: object) -> Response:
 def _refusal(own_password: str) -> Response | None:
     if request.endpoint == "health":
         return None
-    if not (password := password_now(own_password)):
+    if not (password := required_password(own_password)):
         # Another site could point a name of its own at loopback, and then read the page.
         if is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             return None
         return _plain("Open this page at localhost, or set FARM_PASSWORD to serve it under another name.", 403)
-    if logs_in(request.headers.get("Authorization", ""), password):
+    if is_authorized(request.headers.get("Authorization", ""), password):
         return None
     return _plain(login_hint(own_password), 401, **{"WWW-Authenticate": CHALLENGE})
 
 
 def create_app(db: Database, password: str = "") -> Flask:
     app = Flask(__name__, static_folder=None)
-    files = {name: documents.STATIC / name for name in (*documents.SCRIPTS, "style.css")}
-    policy = f"{documents.POLICY}; script-src 'self'; connect-src 'self'"
-    index = documents.render(report=None, scripts=documents.SCRIPTS, policy=policy)
+    files, index = {name: page.STATIC / name for name in (*page.SCRIPTS, "style.css")}, page.render_live()
 
     app.before_request(lambda: _refusal(password))
     app.register_error_handler(FarmError, lambda error: _plain(str(error), 404))
@@ -64,12 +70,12 @@ def create_app(db: Database, password: str = "") -> Flask:
     @app.get("/api/jobs")
     def jobs() -> Response:
         with db.read() as conn:
-            return _document(documents.jobs(conn))
+            return _document(documents.job_list(conn))
 
     @app.get(f"/api/job/<{ID}:job_id>")
     def job(job_id: int) -> Response:
         with db.read() as conn:
-            return _document(documents.job(conn, job_id))
+            return _document(documents.job_detail(conn, job_id))
 
     @app.get(f"/api/job/<{ID}:job_id>/totals")
     def totals(job_id: int) -> Response:
@@ -79,20 +85,20 @@ def create_app(db: Database, password: str = "") -> Flask:
     @app.get(f"/api/job/<{ID}:job_id>/experiment/<{ID}:number>")
     def experiment(job_id: int, number: int) -> Response:
         with db.read() as conn:
-            row = reading.job(conn, job_id)
-            entry = reading.experiment(conn, row, number)
-            return _document(documents.experiment(conn, row, entry, reading.fixtures(conn, row)))
+            job = reading.job(conn, job_id)
+            found = reading.experiment(conn, job, number)
+            return _document(documents.experiment_detail(conn, job, found, reading.fixtures(conn, job)))
 
     @app.get(f"/api/job/<{ID}:job_id>/trial/<{ID}:trial_id>")
     def trial(job_id: int, trial_id: int) -> Response:
         with db.read() as conn:
-            return _document(documents.trace(reading.trace(conn, job_id, trial_id)))
+            return _document(documents.trace_detail(reading.trace(conn, job_id, trial_id)))
 
     return app
 
 
 def serve(db: Database, address: str, port: int, *, browser: bool = False) -> None:
-    password = password_for(address)
+    password = configured_password(address)
     app = create_app(db, password)
     host, listener = address.strip("[]"), listen(address, port)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"

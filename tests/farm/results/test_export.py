@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from benchmarks.stored_job import commit_id, store_job
-from farm.results.export import PAGES, short
-from farm.results.markdown import escape
-from farm.results.text import one_line
+from farm.results.export import PAGES, short_commit
+from farm.results.text import escape_markdown, one_line
 from tests.farm.results.conftest import FORMULA, store_story, story
 
 
@@ -49,7 +48,7 @@ def test_a_spreadsheet_finds_no_formula_and_no_broken_row(folder, name):
 
 
 def test_a_short_commit_never_reads_as_a_number():
-    assert [short(commit) for commit in ("1234e567a0", "0012345b00", "abcdef0123")] == [
+    assert [short_commit(commit) for commit in ("1234e567a0", "0012345b00", "abcdef0123")] == [
         "1234e567a",
         "0012345b",
         "abcdef0",
@@ -80,7 +79,7 @@ def test_the_lab_is_whole(folder):
 @given(st.text("ab1._ *`[]()<>&#;!|\\~-=+"))
 def test_markdown_shows_text_as_written(text):
     assume(text.strip())
-    _, inline, _ = MarkdownIt("commonmark").enable("strikethrough").parse(escape(text))
+    _, inline, _ = MarkdownIt("commonmark").enable("strikethrough").parse(escape_markdown(text))
     assert {token.type for token in inline.children} <= {"text"}
     assert "".join(token.content for token in inline.children) == one_line(text)
 

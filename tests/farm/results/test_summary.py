@@ -20,9 +20,8 @@ from farm.git.trees import Entry, write_tree
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
 from farm.job.spec import EvaluateSpec
 from farm.job.submit import submit
-from farm.results.summary import maximises
 from farm.results.text import figures, percent
-from farm.results.wording import gain_words
+from farm.results.wording import gain_words, maximises
 from farm.store import reading
 from farm.store.jobs import update_job
 from farm.store.reading import Job
