@@ -1,5 +1,6 @@
 """What a job has left, reckoned in runs, and the rules by which it stops."""
 
+from functools import cached_property
 from math import inf, sqrt
 
 from farm.job.spec import MOST_CANDIDATES, StopSpec
@@ -22,18 +23,37 @@ class RunBudget:
         self.trials = self.proof_trials = self.proposals = 0
         self.seconds = self._trial_usd = self._proposal_usd = 0.0
 
+    def _forget(self) -> None:
+        for name in ("is_tight", "share_of_runs", "question_limit", "proposal_runs"):
+            vars(self).pop(name, None)
+
+    def afford(self, usd_left: float) -> None:
+        self.usd_left = usd_left
+        self._forget()
+
+    def keep_time(self, seconds_run: float, seconds_left: float) -> None:
+        """Trials are taken to go on at their pace so far, or in half a slot if proposals have held them up."""
+        self.seconds_left = seconds_left * max(0.5, self.seconds / max(1, seconds_run))
+        self._forget()
+
+    def follow(self, rules: StopSpec) -> None:
+        self.rules = rules
+        self._forget()
+
     def pay_trial(self, trial: Trial) -> None:
         self.trials += 1
         self._trial_usd += trial.cost_usd
         self.seconds += trial.seconds
+        self._forget()
 
     def pay_proposal(self, usd: float) -> None:
         self.proposals += 1
-        self._proposal_usd += usd
+        self.pay_review(usd)
 
     def pay_review(self, usd: float) -> None:
         """It counts as part of what a proposal costs."""
         self._proposal_usd += usd
+        self._forget()
 
     @property
     def spent(self) -> float:
@@ -69,23 +89,23 @@ class RunBudget:
         """That the job's money and time pay for, from its start; infinite where they set no limit."""
         return self.runs_in(usd=self.spent + self.usd_left, seconds=self.seconds + self.seconds_left)
 
-    @property
+    @cached_property
     def is_tight(self) -> bool:
         """Whether runs cost money that the job may run out of."""
         return self.runs_in(usd=self.spent + self.usd_left) < 4 * tuning.FREE_RUNS
 
-    @property
+    @cached_property
     def share_of_runs(self) -> float:
         """The most that the job can spare for one question."""
         patient = min(tuning.FREE_RUNS, max(self.runs_in(seconds=PATIENT_SECONDS), tuning.FREE_RUNS / 10))
         return (self.all_runs if self.is_tight else min(self.all_runs, patient)) / tuning.QUESTIONS_PER_JOB
 
-    @property
+    @cached_property
     def question_limit(self) -> int:
         """The comparisons that one question may take: few where the job has few, or another candidate is cheap."""
         return max(FEWEST_COMPARISONS, round(min(self.share_of_runs, tuning.PATIENCE * (1 + self.proposal_runs))))
 
-    @property
+    @cached_property
     def proposal_runs(self) -> float:
         """What another candidate costs, in runs: by its price, or as one of few."""
         most = self.share_of_runs

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 from random import Random
 from statistics import fmean
@@ -15,6 +16,8 @@ from scheduler.search.noise import SCORE, Noise, Rate
 from scheduler.search.state import Fixture, Trial
 
 TRAIL = 3  # runs remembered for each fixture
+# Asked for many times between two runs, so they are worked out once.
+CACHED = ("flicker", "discrete", "exact", "troubles_come_and_go")
 
 
 class History:
@@ -63,6 +66,7 @@ class History:
         for score, causes in ((trial.score, trial.causes) for trial in trials if trial.score is not None):
             self.top, self.bottom = max(self.top, self.sign * score), min(self.bottom, self.sign * score)
             self.pass_fail &= score == (self.sign < 0) or (score == (self.sign > 0) and not causes)
+        self._forget()
 
     def record(self, fixture: int, trial: Trial) -> None:
         runs = self._runs[trial.commit].setdefault(fixture, [])
@@ -78,6 +82,7 @@ class History:
             if runs and runs[-1].score is not None:
                 self._note_repeat(runs[-1], trial)
         runs.append(trial)
+        self._forget()
 
     def observe(self, fixture: int, trial: Trial) -> None:
         """Learn how often a pass is lost, by chance or by an edit that was aimed elsewhere."""
@@ -100,6 +105,7 @@ class History:
             trial = replace(trial, causes=trail[-1].causes) if is_repeat else trial
         trail.append(trial)
         self.version += 1
+        self._forget()
 
     @property
     def clearings(self) -> int:
@@ -166,7 +172,7 @@ class History:
             return False
         return len(trail := self.trails[fixture]) == 1 or trail[-2].score != trail[-1].score
 
-    @property
+    @cached_property
     def flicker(self) -> float:
         """The chance that two runs of one commit differ."""
         if not self.pass_fail:
@@ -174,12 +180,12 @@ class History:
         seen = self.seen[Split.HELD_IN]  # most repeats are of sure passes, so they would understate it
         return 2 * self._recoveries.of(tuning.FLIPS) * sum(not self.passes(f) for f in seen) / max(1, len(seen))
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
         """Whether scores mostly repeat exactly, so that a run is simply better, the same or worse."""
         return self.pass_fail or self.flicker < 0.25 or not self.noise.spread().overall
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         return SCORE not in self.noise.varying and not (
             self.pass_fail and self._recoveries.of(tuning.FLIPS) > tuning.FLIPS / 8
@@ -215,11 +221,15 @@ class History:
         mean = fmean(map(fmean, scores.values()), [self.weight[fixture] for fixture in scores]) if scores else None
         return Score(mean, count, count - sum(map(len, scores.values())))
 
-    @property
+    @cached_property
     def troubles_come_and_go(self) -> bool:
         """Then a lucky last run does not erase those before it."""
         flaky = bool(self.failure_causes) and min(self.failures.of(0), self.comebacks.of(0)) > tuning.FLIPS / 2
         return flaky or (self.several_causes and self.causes_flicker)
+
+    def _forget(self) -> None:
+        for name in CACHED:
+            vars(self).pop(name, None)
 
     def _lately(self, fixture: int) -> Iterable[Trial]:
         trail = self.trails[fixture]

@@ -141,7 +141,7 @@ class Screen:
     def decide(self, question: Question, *, last_look: bool) -> bool | None:
         """Whether the change passes this question; None while more runs are worth their cost."""
         history = self._history
-        if isinstance(question, HarmQuestion):
+        if isinstance(question, HarmQuestion) and question.answer is None and question.runs:
             gain = min(hope.gain for hope in self._hopes())
             jump = 1 if history.pass_fail else abs(self.helps.effect)
             unit = jump / PLAIN if history.discrete else history.noise.spread().usual

@@ -190,11 +190,10 @@ class Search:
         self._history.label(trial_id, causes)
 
     def afford(self, usd_left: float) -> None:
-        self._budget.usd_left = usd_left
+        self._budget.afford(usd_left)
 
     def keep_time(self, seconds_run: float, seconds_left: float) -> None:
-        """Trials are taken to go on at their pace so far, or in half a slot if proposals have held them up."""
-        self._budget.seconds_left = seconds_left * max(0.5, self._budget.seconds / max(1, seconds_run))
+        self._budget.keep_time(seconds_run, seconds_left)
 
     def wind_down(self, ending: Ending, *, at_once: bool = False) -> None:
         """Propose no more. `at_once` also gives up on all further runs."""
@@ -212,7 +211,8 @@ class Search:
         self._memory.tried, self._memory.tried_last = list(self._memory.tip), True
 
     def reopen(self, accept: AcceptSpec, stop: StopSpec) -> None:
-        memory, self._budget.rules = self._memory, stop
+        memory = self._memory
+        self._budget.follow(stop)
         self._climb.rule = self._lander.rule = accept
         self._planner.reopen()
         if memory.ending:
