@@ -99,7 +99,7 @@ class Lander:
                     terms.least_pairs - others,
                     done + ceil(to_go * self._memory.proof.expected_pairs / (1 if spare else 2)),
                 )
-            goal = max(goal, done + 1 + (done // 4 if spare or done >= goal else 0))
+            goal = max(goal, done + 1 + (done // 4 if spare or done >= goal or not self._budget.is_tight else 0))
             if done + pairs.out(split) < min(goal, max(terms.most_pairs, swept[split])):
                 return pairs.request(split)
         return None

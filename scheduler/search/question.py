@@ -142,7 +142,7 @@ class GainQuestion(Question):
         sample = (
             not first and history.is_large(Split.HELD_IN) and (history.is_large(Split.HELD_OUT) or not history.probes)
         )
-        gains = sample or not self.gains or self.effect > 0
+        gains = (sample or not self.gains or self.effect > 0) and not (history.pass_fail and self.gain.count and self.gain.value <= 0)
         passes = gains and self._gains_on_balance and chance > (tuning.LIKELY if first else 1 - tuning.RISK)
         if history.pass_fail:  # the search for side effects costs far more than another proposal
             least = tuning.FAIR if first else tuning.LIKELY
@@ -273,7 +273,7 @@ class HarmQuestion(Question):
         least = min(max(self.tolerated, visible), LOSSES[-1].size)
         risk = sum(chance for chance, kind in zip(self.belief.posterior, LOSSES, strict=True) if kind.size >= least)
         return (
-            risk < min(tuning.RISK, 1 / self._budget.question_limit),
+            risk < min(tuning.RISK, 2 / self.limit),
             risk > 1 - tuning.RISK,
             risk < 2 * tuning.RISK,
         )

@@ -76,7 +76,7 @@ class Screen:
         references = [trial for trial in trials if trial is not after]
         if not references and not history.timed:
             references = self._stored(parents[after.commit], fixture)
-        by_trail = history.pass_fail and not (history.dealt and question is self.carries)
+        by_trail = history.pass_fail and not (history.is_large(Split.HELD_IN) and question is self.carries)
         before = references[-1] if references and not by_trail else history.trails[fixture][-1]
         question.pending.discard(request)
         question.runs.append((fixture, after))
@@ -196,7 +196,7 @@ class Screen:
         if history.timed or (history.relative and not history.exact):
             return True
         first_look = question is self.helps and not question.asked and not history.discrete
-        if history.pass_fail and history.dealt and question is self.carries:
+        if history.pass_fail and history.is_large(Split.HELD_IN) and question is self.carries:
             return not (history.exact and stored)
         if history.pass_fail or (first_look and candidate.weakness in history.named_causes(fixture)):
             return False
