@@ -166,12 +166,6 @@ class History:
         """That a failure becomes a pass, by chance or by an edit that brings nothing."""
         return max(self._recoveries.of(tuning.FLIPS), self._lost_passes.of(tuning.FLIPS))
 
-    def may_be_bad_luck(self, fixture: int) -> bool:
-        """Whether a pass/fail fixture has failed only once, where that often passes by itself."""
-        if not self.pass_fail or self.exact or self.passes(fixture):
-            return False
-        return len(trail := self.trails[fixture]) == 1 or trail[-2].score != trail[-1].score
-
     @cached_property
     def flicker(self) -> float:
         """The chance that two runs of one commit differ."""

@@ -48,12 +48,11 @@ class Miner:
         self._mine()
         history = self._history
         all_run = len(history.seen[Split.HELD_IN]) == len(history.fixtures[Split.HELD_IN])
-        fresh = (
+        return [
             f
             for f in self._failing
             if f not in self._shown_at or (all_run and history.trails[f][-1].id > self._shown_at[f])
-        )
-        return [fixture for fixture in fresh if not history.may_be_bad_luck(fixture)]
+        ]
 
     def choose(self, at_work: Iterable[Candidate], claimed: set[str], *, racing: bool) -> Aim | None:
         """The aim most worth a proposal. `racing`: slots are idle, so it may be one that others have already."""
@@ -74,9 +73,7 @@ class Miner:
         history, fresh = self._history, set(self.fresh_failures())
         large = history.is_large(Split.HELD_IN)
         fixtures = list(weakness.fixtures) if weakness else self._failing or history.seen[Split.HELD_IN]
-        fixtures = sorted(
-            fixtures, key=lambda f: (large and f not in fresh, large and history.may_be_bad_luck(f), self._shown[f])
-        )
+        fixtures = sorted(fixtures, key=lambda f: (large and f not in fresh, self._shown[f]))
         first: list[int] = []
         later: list[int] = []  # with a cause that another in the brief has
         covered = set(claimed)

@@ -175,7 +175,7 @@ class GainQuestion(Question):
         """A few rows that pass or fail say little more by being run again and again."""
         history = self._history
         if history.pass_fail and history.is_large(Split.HELD_IN) and not history.exact:
-            return 1 if self.purpose is Purpose.SCREEN else 2
+            return 2
         return inf if self._aims_at_failures else super()._passes
 
     @property

@@ -1,7 +1,6 @@
 """Runs that judge no change: the baseline, repeats that show the noise, and fresh traces of the tip."""
 
 from collections import Counter
-from itertools import chain
 
 from farm.words import Outcome, Purpose, Split
 from scheduler.proof.rule import ROUNDING
@@ -111,9 +110,8 @@ class Survey:
         if len(busy) >= width or not self.complete:
             return None
         held_in, seen = history.fixtures[Split.HELD_IN], history.seen[Split.HELD_IN]
-        doubts = (f for f in reversed(seen) if history.is_large(Split.HELD_IN) and history.may_be_bad_luck(f))
         unrun = (f for f in held_in[max(0, len(seen) - width) :] if f not in history.trails)
-        fixture = next((f for f in chain(doubts, unrun) if f not in busy), None)
+        fixture = next((f for f in unrun if f not in busy), None)
         if fixture is None:
             stale = (f for f in seen if history.trails[f][-1].id <= self._stale_before and f not in busy)
             fixture = min(stale, key=lambda f: history.trails[f][-1].id, default=None)
