@@ -9,7 +9,7 @@ from scheduler.search import tuning
 from scheduler.search.state import Candidate, Ending, Trial
 
 REFUSALS_IN_A_ROW = 10
-FEWEST_COMPARISONS = 4
+FEWEST_COMPARISONS = 6
 PATIENT_SECONDS = 3600  # of one slot: a job whose runs cost no money is reckoned to have so long
 HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 OUT_OF_MONEY = Ending(JobState.BUDGET_EXHAUSTED, "What is left of the money would not pay for one more change.")

@@ -43,7 +43,7 @@ class Lander:
         share = tuning.RESERVE_SHARE * self._budget.all_runs
         waiting = [each for each in self._tip.stack if each.hope.gain > 0]
         needed = self._estimate(waiting, last=True).runs if waiting else inf
-        least = min(self._sweep_runs() + SWEEP, 2 * share)  # for a gain that is plain
+        least = min(self._sweep_runs() + SWEEP / (1 if waiting else 2), 2 * share)  # for a gain that is plain
         return max(least, min(tuning.PROOF_OVERRUN * needed, share) if needed < self._budget.all_runs else 0)
 
     def start(self, *, last: bool, runs_left: float, reviews: bool) -> None:

@@ -72,7 +72,7 @@ class Noise:
             for _ in range(2 if relative or len(gaps) >= RECENT_REPEATS / 4 else 0):
                 cut = HICCUP * median(usual)
                 usual = [gap for gap in usual if gap <= cut or not cut]
-            sd = _root_mean_square(usual) * sqrt(1 + 3 / len(usual))  # a few repeats may agree by luck
+            sd = _root_mean_square(usual) * sqrt(1 + 1 / len(usual))  # a few repeats may agree by luck
             if metric == SCORE and len(self._comparisons) > len(gaps):
                 sd = min(sd, _root_mean_square([change(*pair, relative=relative) for pair in self._comparisons])) or sd
             hiccups = (len(gaps) - len(usual) + 0.25) / (len(gaps) + tuning.PRIOR_STRENGTH)

@@ -162,7 +162,7 @@ class Survey:
 
     @property
     def _wanted_repeats(self) -> int:
-        return min(tuning.REPEATS * (1 + 2 * self._history.pass_fail), self._budget.question_limit - 1)
+        return min(tuning.REPEATS * (1 + 2 * self._history.pass_fail), self._budget.question_limit - 4)
 
     @staticmethod
     def _may_be_fluke(trials: list[Trial]) -> bool:
