@@ -156,11 +156,6 @@ class Belief:
         )
 
     @property
-    def is_new(self) -> bool:
-        """Whether it still rests on first guesses more than on the job's own changes."""
-        return sum(self._counts) < tuning.PRIOR_STRENGTH
-
-    @property
     def tally(self) -> list[float]:
         """The job's earlier changes of each kind."""
         return self._counts[1:]

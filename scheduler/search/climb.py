@@ -76,7 +76,7 @@ class Climb:
         rest = (s for s in self.screens.values() if s not in stacked and s.candidate.weakness not in claimed)
         for screen in (*stacked, *rest):
             for question in screen.questions:
-                if not self._waits(screen, question) and (request := screen.next_request(question, spare=spare)):
+                if request := screen.next_request(question, spare=spare):
                     return request
         return None
 
@@ -176,9 +176,7 @@ class Climb:
             self._withdraw(harms)  # the change that has left the tip below it may have been to blame
             screen.look_for_harm(harms.fixtures, unprobed=harms.unprobed)
         for question in screen.questions[1:]:
-            if (last_look or not self._waits(screen, question)) and self._answer(
-                screen, question, last_look=last_look
-            ) is False:
+            if self._answer(screen, question, last_look=last_look) is False:
                 self._drop(screen, question)
                 if question is screen.harms and not last_look:
                     self._look_again()
@@ -208,11 +206,6 @@ class Climb:
             screen.look_again()
             self.screens[screen.candidate.number] = screen
             self._tip.set_status(screen.candidate, Status.SCREENING)
-
-    def _waits(self, screen: Screen, question: Question) -> bool:
-        """Passes are held against earlier tips, so a lost one may be the fault of an unsettled change below."""
-        alarmed = screen.harms is not None and question is screen.harms and bool(screen.harms.alarms)
-        return alarmed and self._memory.tip.index(screen.candidate.number) > len(self._tip.settled)
 
     def _answer(self, screen: Screen, question: Question, *, last_look: bool) -> bool | None:
         if (answer := screen.decide(question, last_look=last_look)) is not None:

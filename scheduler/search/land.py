@@ -149,13 +149,8 @@ class Lander:
         hopes = [each.hope for each in changes if each.hope.held_out and history.fixtures[Split.HELD_OUT]]
         split = Split.HELD_OUT if hopes else Split.HELD_IN
         hopes = hopes or [each.hope for each in changes]
-        hoped = sum(hope.gain for hope in hopes)
-        # As far as earlier proofs bore out their hopes, but never so little that no proof could correct it.
-        borne_out = (
-            (max(0, memory.measured) + tuning.TRUST * hoped / 2) / (memory.hoped + hoped / 2) if hoped > 0 else 0
-        )
-        trust = min(1, max(borne_out, tuning.TRUST / 3))
-        gain, variance = trust * hoped, noise**2 + trust * sum(hope.variance for hope in hopes)
+        gain = tuning.TRUST * sum(hope.gain for hope in hopes)
+        variance = noise**2 + tuning.TRUST * sum(hope.variance for hope in hopes)
         if history.pass_fail:  # a pair differs by 1 or not at all, and a real edit loses some passes for those it wins
             gain = gain / (1 + gain)
             variance = max(variance, history.flicker + 1.5 * gain - gain**2)
@@ -212,8 +207,8 @@ class Lander:
             noisy=sorted(history.noise.varying & {"", *self.rule.guards}),
             room=dict(memory.guard_room),
         )
-        numbers, hoped = [each.number for each in changes], sum(each.hope.gain for each in changes)
-        memory.proof = OpenProof(numbers, terms, hoped, ceil(estimate.pairs), memory.rounds, first_unseen)
+        numbers = [each.number for each in changes]
+        memory.proof = OpenProof(numbers, terms, ceil(estimate.pairs), memory.rounds, first_unseen)
         memory.tried_last = last
         memory.climbed = budget.trials + budget.proposals - budget.proof_trials
         for candidate in changes:
@@ -238,8 +233,6 @@ class Lander:
         self._broken_guard = proof.broken_guard or self._broken_guard
         changes, terms = [tip.candidates[number] for number in opened.numbers], opened.terms
         mean = proof.gains[terms.split]
-        if terms.margin is None and verdict is not Verdict.OPEN:
-            memory.hoped, memory.measured = memory.hoped + opened.hoped, memory.measured + mean.value
         if verdict is Verdict.PROVEN:
             self._land(changes, pairs, proof)
             return

@@ -59,7 +59,8 @@ class Miner:
         history, weaknesses = self._history, self.weaknesses
         busy = Counter(candidate.weakness for candidate in at_work)
         large = history.is_large(Split.HELD_IN)
-        least = max(tuning.FAILURES_SHOWN, tuning.BROAD_WEAKNESS * len(self._failing)) if large else 1
+        # On a large split, a weakness gets a brief of its own once it would have more than one place in a mixed one.
+        least = max(tuning.FAILURES_SHOWN, len(self._failing) / tuning.FAILURES_SHOWN) if large else 1
         broad = [weakness for weakness in weaknesses.values() if len(weakness.fixtures) >= least]
         free = [w for w in broad if w.cause not in claimed and busy[w.cause] < (tuning.RACERS if racing else 1)]
         stubborn = all(self.failures[w.cause] > tuning.RACERS + self.failures[None] for w in broad)

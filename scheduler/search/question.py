@@ -9,7 +9,7 @@ from farm.words import Purpose, Split
 from scheduler.proof.rule import ROUNDING, SWEEP
 from scheduler.proof.sample import Mean
 from scheduler.search import tuning
-from scheduler.search.belief import LOSSES, SURE, Belief, Event, Shift, Signal
+from scheduler.search.belief import LOSSES, PLAIN, SURE, Belief, Event, Shift, Signal
 from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.noise import CPU, change
@@ -149,7 +149,7 @@ class GainQuestion(Question):
         else:
             least = min(0.5, self.belief.prior) if first else 0.5
         likely = gains and chance > least
-        return passes, chance < give_up or (not sample and self._clearly_loses), likely
+        return passes, chance < give_up, likely
 
     @property
     def _gains_on_balance(self) -> bool:
@@ -164,11 +164,6 @@ class GainQuestion(Question):
             return True
         noise = 0 if history.relative else history.noise.spread().overall
         return len(self.gains) >= min(len(self.fixtures), self.limit) and self.effect * sqrt(self.gain.count) > noise
-
-    @property
-    def _clearly_loses(self) -> bool:
-        history, count = self._history, sum(map(len, self.gains.values()))
-        return not history.discrete and count > 2 and self.effect * sqrt(count) < -2 * history.noise.spread().overall
 
     @property
     def _passes(self) -> float:
@@ -234,7 +229,6 @@ class HarmQuestion(Question):
         self.commit = commit  # that it was first asked of
         self.alarms: set[int] = set()  # the fixtures that lost their pass
         self.unprobed = False  # no held-out run has shown that its gain carries over, so it is as good as suspected
-        self.tolerated = 0.0  # the size of effect that the change's gain outweighs
 
     @property
     def limit(self) -> int:
@@ -265,12 +259,13 @@ class HarmQuestion(Question):
 
     @property
     def _least_runs(self) -> float:
-        return 2 if self.belief.is_new else 1
+        return 2
 
     def _weigh(self, give_up: float) -> tuple[bool, bool, bool]:
         """By the chance of a loss that is worth finding, and that its runs could show."""
         visible = (tuning.EVIDENCE / self.limit) ** (1 if self._history.discrete else 0.5)
-        least = min(max(self.tolerated, visible), LOSSES[-1].size)
+        tolerated = self.tolerance * PLAIN * self._history.pass_fail  # a score's tolerance is in each comparison
+        least = min(max(tolerated, visible), LOSSES[-1].size)
         risk = sum(chance for chance, kind in zip(self.belief.posterior, LOSSES, strict=True) if kind.size >= least)
         return (
             risk < min(tuning.RISK, 2 / self.limit),

@@ -2,18 +2,16 @@
 
 from math import inf
 from random import Random
-from statistics import fmean, pvariance
+from statistics import fmean
 
 from farm.words import Outcome, Purpose, Split
 from scheduler.proof.sample import as_gain
 from scheduler.search import tuning
-from scheduler.search.belief import GAINS, LOSSES, PLAIN, Belief
+from scheduler.search.belief import GAINS, LOSSES, Belief
 from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.question import GainQuestion, HarmQuestion, Question
 from scheduler.search.state import Candidate, Hope, Trial, TrialRequest
-
-RECENT_TRIALS = 200  # a free run of the parent stands in for a fresh one only so long, in case scores drift
 
 
 class Screen:
@@ -75,7 +73,7 @@ class Screen:
         after = next(trial for trial in trials if len(trials) == 1 or parents.get(trial.commit) in request.commits)
         references = [trial for trial in trials if trial is not after]
         if not references and not history.timed:
-            references = self._stored(parents[after.commit], fixture)
+            references = history.runs(parents[after.commit], fixture)
         by_trail = history.pass_fail and not (history.is_large(Split.HELD_IN) and question is self.carries)
         before = references[-1] if references and not by_trail else history.trails[fixture][-1]
         question.pending.discard(request)
@@ -140,20 +138,15 @@ class Screen:
 
     def decide(self, question: Question, *, last_look: bool) -> bool | None:
         """Whether the change passes this question; None while more runs are worth their cost."""
-        history = self._history
-        if isinstance(question, HarmQuestion) and question.answer is None and question.runs:
-            gain = min(hope.gain for hope in self._hopes())
-            jump = 1 if history.pass_fail else abs(self.helps.effect)
-            unit = jump / PLAIN if history.discrete else history.noise.spread().usual
-            allowed = max(tuning.TOLERATED * gain, self._tolerance * history.pass_fail)
-            question.tolerated = allowed / max(1 - self._share(), tuning.RISK) / (unit or 1)
         if self.suspect is None or last_look:
             question.decide(last_look=last_look, give_up=self._budget.give_up * self.helps.belief.prior)
         return question.answer
 
     def conclude(self) -> None:
         """The change stays on the tip: settle what it may bring, and let its runs stand for the tip's."""
-        candidate, hopes = self.candidate, self._hopes()
+        candidate, hopes = self.candidate, [self._hope(self.helps)]
+        if self.carries and self.carries.gains:
+            hopes.append(self._hope(self.carries))
         candidate.hope.gain = fmean(max(0, hope.gain) for hope in hopes)
         candidate.hope.variance = fmean(hope.variance for hope in hopes)
         for fixture, trial in (run for question in self.questions for run in question.runs):
@@ -181,18 +174,10 @@ class Screen:
         belief = Belief(self._beliefs.setdefault(purpose, []), GAINS, chance, weights, among)
         return GainQuestion(purpose, fixtures, belief, self._history, self._budget)
 
-    def _stored(self, commit: str, fixture: int) -> list[Trial]:
-        history, runs = self._history, self._history.runs(commit, fixture)
-        return (
-            runs
-            if history.exact or self._budget.is_tight
-            else [t for t in runs[-RECENT_TRIALS:] if t.id > history.last_id - RECENT_TRIALS]
-        )
-
     def _needs_parent(self, question: Question, fixture: int) -> bool:
         """Timings always do. A pass is held against the trail, and a first look only asks if the cause went."""
         history, candidate = self._history, self.candidate
-        stored = len(self._stored(candidate.parent_commit, fixture))
+        stored = len(history.runs(candidate.parent_commit, fixture))
         if history.timed or (history.relative and not history.exact):
             return True
         first_look = question is self.helps and not question.asked and not history.discrete
@@ -216,13 +201,9 @@ class Screen:
         unrun = 1 - len(history.seen[Split.HELD_IN]) / len(history.fixtures[Split.HELD_IN])
         return history.share(alike) - unrun * history.share(set(alike) & set(targets)) / 2
 
-    def _hopes(self) -> list[Hope]:
-        return [self._hope(self.helps), *([self._hope(self.carries)] if self.carries and self.carries.gains else [])]
-
     def _hope(self, question: GainQuestion) -> Hope:
         history, effect, share, spread = self._history, question.effect, self._share(), self._history.noise.spread()
-        between = pvariance([fmean(gains) for gains in question.gains.values()] or [0]) - spread.overall**2
         if not history.discrete and not history.relative:  # a few runs say little of the size
             effect = fmean([question.belief.size * spread.usual, *[max(0, effect)] * bool(question.gains)])
-        square = abs(effect) if history.pass_fail else effect**2 + (0 if history.relative else max(0, between))
+        square = abs(effect) if history.pass_fail else effect**2
         return Hope(share * effect, max(0, share * square - (share * effect) ** 2), self.candidate.hope.held_out)

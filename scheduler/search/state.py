@@ -139,7 +139,6 @@ class Ending:
 class OpenProof:
     numbers: list[int]
     terms: Terms
-    hoped: float
     expected_pairs: int
     first_round: int
     first_unseen: int  # of the held-in fixtures in the job's order: the proof draws from here on
@@ -160,8 +159,6 @@ class Memory:
     errors: ErrorBudget = field(default_factory=ErrorBudget)
     proof: OpenProof | None = None
     rounds: int = 0  # serial numbers given to pairs so far
-    hoped: float = 0  # summed over all proofs, as is the next
-    measured: float = 0
     climbed: int = 0  # runs that the climb had made when the last proof began
     # After a failed proof: the tip's first changes that were found harmless, and those among which the fault lies.
     acquitted: int = 0

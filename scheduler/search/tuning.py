@@ -11,8 +11,6 @@ PROBE_SHARE = 0.25
 
 # Failures in one brief: each costs a few runs to find, and one to screen on.
 FAILURES_SHOWN = 4
-# The share of a large split's failures from which a weakness gets a brief of its own.
-BROAD_WEAKNESS = 0.35
 # Proposals at work on one weakness while slots are idle: most fail, so one at a time is slow.
 RACERS = 4
 # One such part of the candidates, or its square of the money, is at work at once, so that the rest can learn from it.
@@ -39,8 +37,6 @@ RISK = 0.05
 FAIR = 0.6
 # It is dropped at this share of a new proposal's chance, where that costs no more than a run.
 GIVE_UP = 0.35
-# A side effect under this share of the change's gain is not worth finding.
-TOLERATED = 0.3
 # Each plain side effect that a job meets adds so many times a question's runs to its search for the next.
 WARINESS = 5
 # No question takes more than one such part of the job's runs, nor so many times what another candidate would cost.
@@ -57,7 +53,7 @@ FREE_PROOF_SHARE = 0.6
 PAID_PROOF_SHARE = 0.04
 # The part of the money that is kept back for the last proof, at most; or twice that, if no proof could take less.
 RESERVE_SHARE = 0.25
-# The share of a hoped gain to expect, until proofs tell: the runs that chose a change flatter it.
+# The share of a hoped gain to expect: the runs that chose a change flatter it.
 TRUST = 0.7
 # A proof may take so many times its expected pairs.
 PROOF_OVERRUN = 3.0
