@@ -11,8 +11,8 @@ from farm.job.spec import AcceptSpec, Guard, parse_guard
 from farm.results.comparison import Finding
 from farm.words import Split
 from scheduler.proof.bet import ERROR_RATE, Bet
-from scheduler.proof.rule import SWEEP, Observation, breaks
-from scheduler.proof.sample import Lot, Mean, as_gain
+from scheduler.proof.rule import FIRST_FIXTURES, Observation, breaks
+from scheduler.proof.sample import Mean, Sampler, as_gain
 
 LOSS_SHARE = 0.8  # of the error rate; crashes and guards need less, as their fixtures can be run again
 
@@ -63,17 +63,17 @@ class Comparison:
     def __init__(
         self, rule: AcceptSpec, weights: Mapping[Split, Mapping[int, float]], *, maximise: bool, seed: str, pairs: int
     ) -> None:
-        self._tolerance, self._sign, self._dice = rule.tolerance, 1 if maximise else -1, Random(seed)
-        self._lots = {split: Lot(pool, f"{seed} {split}") for split, pool in weights.items() if pool}
-        self._headline = Split.HELD_OUT if Split.HELD_OUT in self._lots else Split.HELD_IN
+        self._tolerance, self._sign, self._random = rule.tolerance, 1 if maximise else -1, Random(seed)
+        self._samplers = {split: Sampler(pool, f"{seed} {split}") for split, pool in weights.items() if pool}
+        self._headline = Split.HELD_OUT if Split.HELD_OUT in self._samplers else Split.HELD_IN
         # A loss on one split must not hide behind a gain on the other, and one on both shows sooner in all pairs.
-        groups = dict.fromkeys([*((split,) for split in reversed(self._lots)), tuple(self._lots)])
+        groups = dict.fromkeys([*((split,) for split in reversed(self._samplers)), tuple(self._samplers)])
         self._losses = {group: Bet(ERROR_RATE * LOSS_SHARE / len(groups), pairs) for group in groups}
         self._gain = Bet(ERROR_RATE / 2, pairs)  # one side of the 95% interval that is shown with it
         guards = [None, *(parse_guard(*guard) for guard in rule.guards.items())]
         self._failures = [FailureBet(each, Bet(ERROR_RATE * (1 - LOSS_SHARE) / len(guards), pairs)) for each in guards]
-        self._gains = {split: Mean() for split in self._lots}
-        self._scores = {split: (Mean(), Mean()) for split in self._lots}
+        self._gains = {split: Mean() for split in self._samplers}
+        self._scores = {split: (Mean(), Mean()) for split in self._samplers}
         self._drawn: Counter[Split | None] = Counter()
         self._taken: Counter[Split | None] = Counter()
         self._early: dict[int, tuple[Pair, Observation, Observation]] = {}
@@ -85,16 +85,16 @@ class Comparison:
 
     def draw(self) -> Pair:
         """Suspects are run again, but take no more than half of the pairs while any fixture has yet to run."""
-        unswept = [split for split, lot in self._lots.items() if self._drawn[split] < len(lot)]
+        unswept = [split for split, lot in self._samplers.items() if self._drawn[split] < len(lot)]
         suspects, serial = self._suspects(), self._drawn.total()
         split = None
         if suspects and not (unswept and serial % 2):
             fixture = min(suspects)
         else:
-            split = min(reversed(unswept or self._lots), key=self._drawn.__getitem__)
-            fixture = self._lots[split].draw(self._drawn[split])
+            split = min(reversed(unswept or self._samplers), key=self._drawn.__getitem__)
+            fixture = self._samplers[split].draw(self._drawn[split])
         self._drawn[split] += 1
-        return Pair(serial, split, fixture, self._dice.random() < 0.5)
+        return Pair(serial, split, fixture, self._random.random() < 0.5)
 
     def take(self, pair: Pair, base: Observation, head: Observation) -> None:
         self._early[pair.serial] = pair, base, head
@@ -106,10 +106,10 @@ class Comparison:
         """A gain must also give crashes and guards their chance to show, on every fixture."""
         finding = self.finding
         if finding is Finding.WORSE:
-            return all(self._taken[split] >= min(len(lot), SWEEP) for split, lot in self._lots.items())
+            return all(self._taken[split] >= min(len(lot), FIRST_FIXTURES) for split, lot in self._samplers.items())
         if finding is Finding.BETTER:
-            return all(self._taken[split] >= max(len(lot), SWEEP) for split, lot in self._lots.items())
-        return finding.is_worse or self.base_failures == self.head_failures == self.pairs >= SWEEP
+            return all(self._taken[split] >= max(len(lot), FIRST_FIXTURES) for split, lot in self._samplers.items())
+        return finding.is_worse or self.base_failures == self.head_failures == self.pairs >= FIRST_FIXTURES
 
     @property
     def finding(self) -> Finding:

@@ -24,7 +24,7 @@ from farm.results.text import printable
 from farm.store.database import Database, open_database
 from farm.store.jobs import get_job
 from scheduler.compare.comparison import Comparison, Pair
-from scheduler.search.search import trial_timeout
+from scheduler.search.budget import trial_timeout
 from scheduler.service.orders import SEED_LIMIT
 
 WORSE, ERROR = 1, 2  # exit statuses

@@ -12,7 +12,7 @@ from scheduler.proof.sample import Mean
 ERROR_RATE = 0.05
 KELLY_SHARE = 0.75  # of the stake that would be best if the gains so far were the true mean
 MOST_AT_RISK = 0.9  # of the capital, on one pair
-HOPE_WEIGHT = 4  # the pairs that a hope counts for when a stake is chosen
+PRIOR_PAIRS = 4  # the pairs that the first guess counts for when a stake is chosen
 
 
 class Bet:
@@ -22,12 +22,12 @@ class Bet:
     a loss larger than any so far is no likelier than a gain of its size.
     """
 
-    def __init__(self, alpha: float, pairs: int, hoped: float = 0, square: float = 0) -> None:
-        """`pairs`: the most that there will be. `hoped` and `square` guess at a gain's mean and mean square.
+    def __init__(self, alpha: float, pairs: int, expected: float = 0, square: float = 0) -> None:
+        """`pairs`: the most that there will be. `expected` and `square` guess at a gain's mean and mean square.
 
         They change how soon a gain is shown, not the chance of an error. Without them, the first gain sets the scale.
         """
-        self._alpha, self._pairs, self._hoped, self._square = alpha, pairs, hoped, square
+        self._alpha, self._pairs, self._expected, self._square = alpha, pairs, expected, square
         self._worst_loss = 0.0
         self.mean = Mean()
         self.e_value = 1.0
@@ -44,11 +44,11 @@ class Bet:
 
     def _stake(self) -> float:
         """Kelly's stake for the gains so far; or more, if that is what reaching 1/alpha in the pairs left takes."""
-        mean, weight = self.mean, HOPE_WEIGHT * bool(self._square)
+        mean, weight = self.mean, PRIOR_PAIRS * bool(self._square)
         square = weight * self._square + mean.squares + mean.count * mean.value**2
         if not square:
             return 0
-        kelly = (weight * self._hoped + mean.count * mean.value) / square
+        kelly = (weight * self._expected + mean.count * mean.value) / square
         distance = -log(min(1, self._alpha * self.e_value) or 1e-300)
         needed = sqrt(2 * distance * (weight + mean.count) / square / max(1, self._pairs - mean.count))
         # With the goal reached, nothing is risked while the rule's other parts take their pairs.

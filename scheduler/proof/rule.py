@@ -12,7 +12,7 @@ from farm.words import Split
 from scheduler.proof.bet import Bet
 from scheduler.proof.sample import Mean
 
-SWEEP = 16  # fixtures of each split, or all of fewer, that are run before any verdict
+FIRST_FIXTURES = 16  # fixtures of each split, or all of fewer, that are run before any verdict
 HOPELESS = 0.1  # the e-value under which a proof with no gain to show is given up
 PLAIN_LOSS = 1.5  # half-widths of the 95% interval: more than one, as the mean is looked at after every pair
 ROUNDING = 1e-9  # so that 8.7 - 8.4 is 0.3
@@ -41,7 +41,7 @@ class Terms:
     """All that is fixed before a proof's first run."""
 
     alpha: float
-    hoped: float  # the gain to expect of a pair, and its mean square: they set the first stakes
+    expected: float  # the gain to expect of a pair, and its mean square: they set the first stakes
     square: float
     split: Split  # that is bet on
     sizes: dict[Split, int]  # the fixtures to draw from
@@ -66,7 +66,7 @@ class Proof:
     def __init__(self, rule: AcceptSpec, terms: Terms, *, maximise: bool) -> None:
         self._rule, self.terms, self._sign = rule, terms, 1 if maximise else -1
         self._guards = [parse_guard(*guard) for guard in rule.guards.items()]
-        self._bet = Bet(terms.alpha, terms.most_pairs, terms.hoped, terms.square)
+        self._bet = Bet(terms.alpha, terms.most_pairs, terms.expected, terms.square)
         self._worth = {split: Mean() for split in terms.sizes}  # gains, with a price on each failure
         self.gains = {split: Mean() for split in terms.sizes}  # of the pairs with two scores
         self.rises = {guard.metric: Mean() for guard in self._guards if guard.bound is None}
@@ -117,7 +117,9 @@ class Proof:
             return Verdict.BREAKS_GUARD
         if max(self._unexplained.values(), default=0) > 1 or excess > 2 * sqrt(self.new_failures + self._mended):
             return Verdict.FAILS
-        if self._unexplained or any(self.pairs(split) < min(size, SWEEP) for split, size in terms.sizes.items()):
+        if self._unexplained or any(
+            self.pairs(split) < min(size, FIRST_FIXTURES) for split, size in terms.sizes.items()
+        ):
             return Verdict.OPEN
         if any(
             mean.value + PLAIN_LOSS * mean.half_width < self._floor(split, 0) for split, mean in self._worth.items()
@@ -141,11 +143,11 @@ class Proof:
         enough = sum(map(self.pairs, terms.sizes)) >= terms.least_pairs
         # A gain that is proven on held-in may be overfitting, so a loss on held-out is looked for in as many pairs.
         matches = terms.split is Split.HELD_IN and "" in terms.noisy and self._bet.won
-        matched = min(max(self.pairs(Split.HELD_IN), SWEEP), terms.most_pairs) * matches
+        matched = min(max(self.pairs(Split.HELD_IN), FIRST_FIXTURES), terms.most_pairs) * matches
         return [
             split
             for split, size in terms.sizes.items()
-            if self.pairs(split) < min(size, SWEEP if terms.margin is None else terms.most_pairs)
+            if self.pairs(split) < min(size, FIRST_FIXTURES if terms.margin is None else terms.most_pairs)
             or not self._holds(split)
             or (split is Split.HELD_OUT and self.pairs(split) < matched)
             or (split is terms.split and not (self._bet.won and enough))

@@ -1,8 +1,8 @@
 """Fixtures drawn by lot, and the mean of what they show."""
 
-from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from math import inf, sqrt
 from random import Random
@@ -10,11 +10,8 @@ from random import Random
 from farm.evidence import Gain
 from farm.words import Split
 
-# Student's t for a 95% interval, from so many degrees of freedom up.
-T_95 = {1: 12.71, 2: 4.3, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 8: 2.31, 10: 2.23, 15: 2.13, 25: 2.06, 60: 2.0}
 
-
-class Lot:
+class Sampler:
     """Every fixture once, in random order, then draws with replacement. Unequal weights are drawn so from the start."""
 
     def __init__(self, weights: Mapping[int, float], seed: str) -> None:
@@ -31,7 +28,7 @@ class Lot:
             return self._fixtures[index]
         return Random(f"{self._seed} {index}").choices(self._fixtures, cum_weights=self._cumulative)[0]
 
-    def deal(self, index: int) -> int:
+    def in_turn(self, index: int) -> int:
         """Round after round, so that each fixture counts the same in a mean. A bet needs `draw`."""
         return self._fixtures[index % len(self)] if self._equal else self.draw(index)
 
@@ -55,8 +52,14 @@ class Mean:
     @property
     def half_width(self) -> float:
         """Of the 95% interval."""
-        degrees = list(T_95)
-        return T_95[degrees[max(0, bisect(degrees, self.count - 1) - 1)]] * self.error
+        return _t_quantile(self.count - 1) * self.error if self.count > 1 else inf
+
+
+@cache
+def _t_quantile(degrees: int) -> float:
+    from scipy.special import stdtrit  # here, as it would delay a job's first trial
+
+    return float(stdtrit(degrees, 0.975))
 
 
 def as_gain(mean: Mean, split: Split | None) -> Gain | None:

@@ -49,12 +49,12 @@ class Shift:
     """A noisy comparison, in standard deviations."""
 
     z: float
-    hiccups: float  # the share of comparisons that are far off by chance, so that one settles nothing
+    outlier_share: float  # the share of comparisons that are far off by chance, so that one settles nothing
 
     def likelihood_ratio(self, kind: Kind) -> float:
         """Of a fixture that an effect of this kind touches, to one that it does not."""
         z = min(self.z, PLAIN)
-        far_off = self.hiccups / (1 if z == PLAIN else PLAIN)
+        far_off = self.outlier_share / (1 if z == PLAIN else PLAIN)
         return (exp(-((z - kind.size) ** 2) / 2) + far_off) / (exp(-(z**2) / 2) + far_off)
 
 
@@ -104,7 +104,7 @@ class Belief:
                 ratios[index] = new = min(max(new, 1e-100), 1e100)
                 self._logs[index] += log((1 - kind.share + kind.share * new) / (1 - kind.share + kind.share * old))
 
-    def is_lead(self, fixture: int) -> bool:
+    def is_worth_a_repeat(self, fixture: int) -> bool:
         """Whether the fixture seems to be touched, and is not yet known to be: a second run of it tells the most."""
         ratios = self._ratios.get(fixture, ())
         partial = [ratio for ratio, kind in zip(ratios, self._kinds, strict=False) if kind.share < 1]
@@ -168,7 +168,7 @@ class Belief:
         """A signal that this change does not give leaves its share to the others."""
         strength, counts, chance = tuning.PRIOR_STRENGTH, self._counts[1:], self.prior
         signals = [kind.signal for kind in self._kinds]
-        guess = {s: (1 - tuning.CLUE_WEIGHT if s is Signal.SCORE else tuning.CLUE_WEIGHT) for s in self._signals}
+        guess = {s: (1 - tuning.PROXY_WEIGHT if s is Signal.SCORE else tuning.PROXY_WEIGHT) for s in self._signals}
         each = {s: strength * weight / sum(guess.values()) / max(1, signals.count(s)) for s, weight in guess.items()}
         weights = [
             w * (count + each[s]) if s in each else 0

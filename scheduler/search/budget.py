@@ -10,10 +10,16 @@ from scheduler.search.state import Candidate, Ending, Trial
 
 REFUSALS_IN_A_ROW = 10
 FEWEST_COMPARISONS = 6
-PATIENT_SECONDS = 3600  # of one slot: a job whose runs cost no money is reckoned to have so long
+FREE_SECONDS = 3600  # of one slot: a job whose runs cost no money is reckoned to have so long
 HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 OUT_OF_MONEY = Ending(JobState.BUDGET_EXHAUSTED, "What is left of the money would not pay for one more change.")
 OUT_OF_TIME = Ending(JobState.BUDGET_EXHAUSTED, "The time is used up (stop.minutes).")
+FIRST_TIMEOUT, SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE = 3600, 60, 5
+
+
+def trial_timeout(slowest: float | None) -> float:
+    """From the seconds of the slowest run of the unchanged code, once that is known."""
+    return FIRST_TIMEOUT if slowest is None else max(SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE * slowest)
 
 
 class RunBudget:
@@ -36,7 +42,7 @@ class RunBudget:
         self.seconds_left = seconds_left * max(0.5, self.seconds / max(1, seconds_run))
         self._forget()
 
-    def follow(self, rules: StopSpec) -> None:
+    def set_rules(self, rules: StopSpec) -> None:
         self.rules = rules
         self._forget()
 
@@ -97,20 +103,22 @@ class RunBudget:
     @cached_property
     def share_of_runs(self) -> float:
         """The most that the job can spare for one question."""
-        patient = min(tuning.FREE_RUNS, max(self.runs_in(seconds=PATIENT_SECONDS), tuning.FREE_RUNS / 10))
+        patient = min(tuning.FREE_RUNS, max(self.runs_in(seconds=FREE_SECONDS), tuning.FREE_RUNS / 10))
         return (self.all_runs if self.is_tight else min(self.all_runs, patient)) / tuning.QUESTIONS_PER_JOB
 
     @cached_property
     def question_limit(self) -> int:
         """The comparisons that one question may take: few where the job has few, or another candidate is cheap."""
-        return max(FEWEST_COMPARISONS, round(min(self.share_of_runs, tuning.PATIENCE * (1 + self.proposal_runs))))
+        return max(
+            FEWEST_COMPARISONS, round(min(self.share_of_runs, tuning.QUESTION_TO_CANDIDATE * (1 + self.proposal_runs)))
+        )
 
     @cached_property
     def proposal_runs(self) -> float:
         """What another candidate costs, in runs: by its price, or as one of few."""
         most = self.share_of_runs
         price = self.runs_in(usd=self.proposal_usd) if self.trial_usd else most * bool(self.proposal_usd)
-        scarcity = most * tuning.QUESTIONS_PER_JOB / max(1, self.candidates) / tuning.PATIENCE
+        scarcity = most * tuning.QUESTIONS_PER_JOB / max(1, self.candidates) / tuning.QUESTION_TO_CANDIDATE
         return max(1, min(max(price, scarcity), most))
 
     @property
@@ -130,7 +138,7 @@ class Streaks:
     """Counts discards in proposal order, up to the first candidate that is still being screened."""
 
     def __init__(self, first: int) -> None:
-        self.streak = self.plateaus = self.refusals = self.dry = 0
+        self.streak = self.plateaus = self.refusals = self.misses = 0
         self.last_refusal = ""
         self._next = first
 
@@ -149,9 +157,9 @@ class Streaks:
             evidence = candidate.evidence
             before = evidence.streak, evidence.plateau
             if candidate.status in HELPED:
-                self.streak = self.plateaus = self.dry = 0
+                self.streak = self.plateaus = self.misses = 0
             elif candidate.origin is Origin.PROPOSAL:
-                self.dry += 1
+                self.misses += 1
                 self.streak += evidence.counts
             evidence.streak, evidence.plateau = self.streak, self.streak >= plateau
             if evidence.plateau:
@@ -168,10 +176,10 @@ def out_of_ideas(budget: RunBudget, streaks: Streaks, proposals: int, *, any_ran
         reason = f"The last {streaks.refusals} proposals gave nothing to run. The last: {streaks.last_refusal}"
         return Ending(JobState.COMPLETE if any_ran else JobState.FAILED, reason)
     # Where candidates are cheap, a run of bad ones is no reason to hand back most of the money.
-    wasted = budget.spent * streaks.dry / max(1, proposals)
+    wasted = budget.spent * streaks.misses / max(1, proposals)
     patient = rules.plateau is None and limit == MOST_CANDIDATES and wasted < rules.usd / tuning.GENERATIONS
     if streaks.plateaus >= 2 and not patient:
-        return Ending(JobState.COMPLETE, f"A double plateau: {streaks.dry} candidates in a row brought no gain.")
+        return Ending(JobState.COMPLETE, f"A double plateau: {streaks.misses} candidates in a row brought no gain.")
     if proposals >= limit:
         return Ending(JobState.BUDGET_EXHAUSTED, f"All {limit:,} candidates were tried (stop.candidates).")
     return None

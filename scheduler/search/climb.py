@@ -13,7 +13,7 @@ from scheduler.search.state import Candidate, Edit, Memory, Trial, TrialRequest
 from scheduler.search.survey import Survey
 from scheduler.search.tip import FAILS, Tip
 
-BLAMED = 2  # after so many changes in a row lose passes, as many of those below them are looked at again
+RECHECKED = 2  # after so many changes in a row lose passes, as many of those below them are looked at again
 # Proposers read these reasons, so none holds a figure from held-out fixtures.
 REFUTED = {
     Purpose.SCREEN: "It showed no gain where it was aimed.",
@@ -90,8 +90,8 @@ class Climb:
         """A stored run for a change's later questions shows that it had passed the first."""
         screen = self.screens.get(request.experiment or 0)
         is_later = request.purpose in (Purpose.CHECK, Purpose.HOLD_OUT)
-        if screen and is_later and not screen.carries and screen.candidate.round == request.round:
-            screen.widen()
+        if screen and is_later and not screen.generalises and screen.candidate.round == request.round:
+            screen.open_later_questions()
 
     def take(self, screen: Screen, question: Question, request: TrialRequest, trials: list[Trial]) -> None:
         before, after = screen.take(question, request, trials)
@@ -120,7 +120,7 @@ class Climb:
         failure = screen.failure if status is Status.CRASH else None
         self._tip.decide(screen.candidate, status, reason, counts=counts, failure=failure)
 
-    def cut_short(self) -> None:
+    def decide_now(self) -> None:
         """Decide all on the runs so far, as the money is needed for the last proof."""
         for screen in list(self.screens.values()):
             if screen.candidate.status is Status.SCREENING and screen.helps.runs:
@@ -147,7 +147,7 @@ class Climb:
 
     def _stack(self, screen: Screen, *, last_look: bool) -> None:
         candidate, tip = screen.candidate, self._tip
-        if not candidate.hope.gain:
+        if not candidate.expected.gain:
             screen.note_what_it_mends()
         mends = set(candidate.mends)
         if mends and mends <= self._memory.cleared.keys() - self.miner.weaknesses.keys():
@@ -158,23 +158,23 @@ class Climb:
             self._judge_on_tip(screen, last_look=last_look)
         elif candidate.origin is Origin.PROPOSAL:
             self._close(screen)
-            tip.give_way(candidate)
+            tip.ask_for_redo(candidate)
         else:
-            self._set_beside(screen)
+            self._prove_alone(screen)
 
     def _judge_on_tip(self, screen: Screen, *, last_look: bool) -> None:
         candidate = screen.candidate
-        if not screen.carries:
+        if not screen.generalises:
             room = screen.held_out_has_room()
             if not last_look and self._survey.explore_held_out(
-                probes=len(screen.probes()) < tuning.FAILURES_SHOWN, beyond=room is None
+                validation=len(screen.validation()) < tuning.FAILURES_SHOWN, beyond=room is None
             ):
                 return
-            candidate.hope.held_out = room is not False
-            screen.widen()
-        if (harms := screen.harms) and harms.alarms and harms.commit != candidate.commit:
+            candidate.expected.held_out = room is not False
+            screen.open_later_questions()
+        if (harms := screen.harms) and harms.regressions and harms.commit != candidate.commit:
             self._withdraw(harms)  # the change that has left the tip below it may have been to blame
-            screen.look_for_harm(harms.fixtures, unprobed=harms.unprobed)
+            screen.look_for_harm(harms.fixtures, unvalidated=harms.unvalidated)
         for question in screen.questions[1:]:
             if self._answer(screen, question, last_look=last_look) is False:
                 self._drop(screen, question)
@@ -196,12 +196,12 @@ class Climb:
         self._passed = {number: screen for number, screen in self._passed.items() if number in self._memory.tip}
         self._harms_in_a_row += 1
         passed = [each for each in self._passed.values() if each.harms and each.candidate.status is Status.PROMISING]
-        if self._memory.accused:
+        if self._memory.bisect_bad:
             return
         if not self._history.pass_fail:
             doubted = [each for each in passed if each.harms and each.harms.wants_another_look]
         else:  # passes are held against earlier tips, so these changes may have been blamed for the last ones' harm
-            doubted = [each for each in passed[-BLAMED:] if each.looks < 2] * (self._harms_in_a_row >= BLAMED)
+            doubted = [each for each in passed[-RECHECKED:] if each.looks < 2] * (self._harms_in_a_row >= RECHECKED)
         for screen in doubted:
             screen.look_again()
             self.screens[screen.candidate.number] = screen
@@ -217,7 +217,7 @@ class Climb:
         loses = gain.value < 0 and (history.exact or gain.value + gain.half_width < 0)
         if screen.candidate.simpler and self.rule.simplify and question is screen.helps and not loses:
             screen.candidate.evidence.simplification = True
-            self._set_beside(screen)
+            self._prove_alone(screen)
         elif not gain.count:
             self.decide(screen, Status.DISCARD, CAUSE_STAYS)
         elif loses if question is screen.harms else gain.value <= 0 and (history.discrete or loses):
@@ -225,7 +225,7 @@ class Climb:
         else:
             self.decide(screen, Status.UNDECIDED, UNCLEAR[question.purpose], counts=gain.value <= 0)
 
-    def _set_beside(self, screen: Screen) -> None:
+    def _prove_alone(self, screen: Screen) -> None:
         """Have the change proven alone, against the best."""
         self._close(screen)
         self._memory.solo.append(screen.candidate.number)

@@ -10,19 +10,26 @@ from statistics import fmean
 
 from farm.evidence import Score
 from farm.words import Split
-from scheduler.proof.rule import SWEEP
+from scheduler.proof.rule import FIRST_FIXTURES
 from scheduler.search import tuning
 from scheduler.search.noise import SCORE, Noise, Rate
 from scheduler.search.state import Fixture, Trial
 
-TRAIL = 3  # runs remembered for each fixture
+RECENT_RUNS = 3  # runs remembered for each fixture
 # Asked for many times between two runs, so they are worked out once.
-CACHED = ("flicker", "discrete", "exact", "troubles_come_and_go")
+CACHED = ("flakiness", "discrete", "exact", "failures_are_intermittent")
 
 
 class History:
     def __init__(
-        self, fixtures: list[Fixture], cleared: dict[str, int], *, maximise: bool, timed: bool, dealt: bool, seed: int
+        self,
+        fixtures: list[Fixture],
+        cleared: dict[str, int],
+        *,
+        maximise: bool,
+        timed: bool,
+        dealt: bool,
+        seed: int,
     ) -> None:
         """`timed`: the trials have their host to themselves, as their metric depends on its load.
 
@@ -36,9 +43,9 @@ class History:
         held_out, large = self.fixtures[Split.HELD_OUT], self.is_large(Split.HELD_OUT)
         self.dealt = dealt and large
         # The held-out fixtures that the climb may run. Where held-in ones would do as well, it runs none.
-        self.probes = held_out[: int(tuning.PROBE_SHARE * len(held_out)) * (not dealt)] if large else held_out
-        self.trails: dict[int, deque[Trial]] = {}  # each fixture's last runs on the best and the tip
-        self.seen: dict[Split, list[int]] = {split: [] for split in Split}  # the fixtures that have a trail
+        self.validation = held_out[: int(tuning.VALIDATION_SHARE * len(held_out)) * (not dealt)] if large else held_out
+        self.recent: dict[int, deque[Trial]] = {}  # each fixture's last runs on the best and the tip
+        self.seen: dict[Split, list[int]] = {split: [] for split in Split}  # the fixtures that have recent runs
         self.version = self.last_id = 0
         self.top, self.bottom = -inf, inf
         self.pass_fail = True  # every score is 0 or 1, and no pass names a cause
@@ -47,14 +54,14 @@ class History:
         self._fails: Counter[int] = Counter()
         self._labels: set[str] = set()
         self.noise = Noise()
-        self.failures, self._vanishings, self._lost_passes, self._recoveries = Rate(), Rate(), Rate(), Rate()
-        self.comebacks = Rate()  # of a score, in the run after one that gave none
+        self.failures, self._causes_gone, self._lost_passes, self._recoveries = Rate(), Rate(), Rate(), Rate()
+        self.score_returns = Rate()  # of a score, in the run after one that gave none
         self.failure_causes: set[str] = set()
         self._cleared = cleared
         self._runs: dict[str, dict[int, list[Trial]]] = defaultdict(dict)
 
     def is_large(self, split: Split) -> bool:
-        return len(self.fixtures[split]) > 2 * SWEEP
+        return len(self.fixtures[split]) > 2 * FIRST_FIXTURES
 
     def runs(self, commit: str, fixture: int) -> list[Trial]:
         return self._runs[commit].get(fixture, [])
@@ -73,7 +80,7 @@ class History:
         self.last_id = max(self.last_id, trial.id)
         self.note_scores([trial])
         if runs and runs[-1].score is None:
-            self.comebacks.note(trial.score is not None)
+            self.score_returns.note(trial.score is not None)
         if trial.score is None:
             self.failure_causes.update(trial.causes)
         else:
@@ -86,24 +93,24 @@ class History:
 
     def observe(self, fixture: int, trial: Trial) -> None:
         """Learn how often a pass is lost, by chance or by an edit that was aimed elsewhere."""
-        if self.pass_fail and fixture in self.trails and trial.score is not None and self.passes(fixture):
+        if self.pass_fail and fixture in self.recent and trial.score is not None and self.passes(fixture):
             self._lost_passes.note(trial.score != (self.sign > 0), self.streak(fixture).bit_length())
 
-    def follow(self, fixture: int, trial: Trial, clearings: int = 0) -> None:
-        """Add a run of the best, or of a change that stays on the tip, to the fixture's trail.
+    def add_recent(self, fixture: int, trial: Trial, clearings: int = 0) -> None:
+        """Add a run of the best, or of a change that stays on the tip, to the fixture's recent runs.
 
         `clearings`: how many causes had been cleared on the commit that it ran. It cannot bring a later one back.
         """
         if any(self._cleared.get(cause, 0) > clearings for cause in trial.causes):
             trial = replace(trial, causes=tuple(c for c in trial.causes if self._cleared.get(c, 0) <= clearings))
-        if fixture not in self.trails:
-            self.trails[fixture] = deque(maxlen=TRAIL)
+        if fixture not in self.recent:
+            self.recent[fixture] = deque(maxlen=RECENT_RUNS)
             self.seen[self.split_of[fixture]].append(fixture)
         self.names_causes |= trial.score is not None and bool(trial.causes)
-        if (trail := self.trails[fixture]) and not trial.causes and not self.named_causes(fixture):
-            is_repeat = (trail[-1].commit, trail[-1].score) == (trial.commit, trial.score)
-            trial = replace(trial, causes=trail[-1].causes) if is_repeat else trial
-        trail.append(trial)
+        if (recent := self.recent[fixture]) and not trial.causes and not self.named_causes(fixture):
+            is_repeat = (recent[-1].commit, recent[-1].score) == (trial.commit, trial.score)
+            trial = replace(trial, causes=recent[-1].causes) if is_repeat else trial
+        recent.append(trial)
         self.version += 1
         self._forget()
 
@@ -114,16 +121,18 @@ class History:
     def clear(self, cause: str) -> None:
         """A change has mended this cause, so the runs before it no longer count as showing it."""
         self._cleared[cause] = self.clearings + 1
-        for trail in self.trails.values():
-            for place in [place for place, trial in enumerate(trail) if cause in trial.causes]:
-                trail[place] = replace(trail[place], causes=tuple(c for c in trail[place].causes if c != cause))
+        for recent in self.recent.values():
+            for place in [place for place, trial in enumerate(recent) if cause in trial.causes]:
+                recent[place] = replace(recent[place], causes=tuple(c for c in recent[place].causes if c != cause))
         self.version += 1
 
     def label(self, trial_id: int, causes: tuple[str, ...]) -> None:
         """A label also holds for repeats with the same score, or the next repeat would hide it."""
-        for trail in self.trails.values():
-            for labelled in [trial for trial in trail if trial.id == trial_id]:
-                for trial in (each for each in trail if (each.commit, each.score) == (labelled.commit, labelled.score)):
+        for recent in self.recent.values():
+            for labelled in [trial for trial in recent if trial.id == trial_id]:
+                for trial in (
+                    each for each in recent if (each.commit, each.score) == (labelled.commit, labelled.score)
+                ):
                     trial.causes = causes
         self._labels.update(causes)
         self.version += 1
@@ -134,20 +143,20 @@ class History:
 
     def value(self, fixture: int) -> float | None:
         """The fixture's last score, with its sign turned so that more is better."""
-        score = self.trails[fixture][-1].score
+        score = self.recent[fixture][-1].score
         return None if score is None else self.sign * score
 
     def has_room(self, fixture: int) -> bool:
         if not self.pass_fail or self.top == self.bottom:
             return True
-        return any(trial.score is None or self.sign * trial.score < self.top for trial in self._lately(fixture))
+        return any(trial.score is None or self.sign * trial.score < self.top for trial in self._current(fixture))
 
     def causes(self, fixture: int) -> dict[str, Trial]:
         """Each cause that the fixture has lately shown, with its last trace."""
-        return {cause: trial for trial in self._lately(fixture) for cause in trial.causes}
+        return {cause: trial for trial in self._current(fixture) for cause in trial.causes}
 
     def passes(self, fixture: int) -> bool:
-        return self.trails[fixture][-1].score == (self.sign > 0)
+        return self.recent[fixture][-1].score == (self.sign > 0)
 
     def streak(self, fixture: int) -> int:
         """The fixture's passes for each of its failures, on any commit."""
@@ -167,7 +176,7 @@ class History:
         return max(self._recoveries.of(tuning.FLIPS), self._lost_passes.of(tuning.FLIPS))
 
     @cached_property
-    def flicker(self) -> float:
+    def flakiness(self) -> float:
         """The chance that two runs of one commit differ."""
         if not self.pass_fail:
             return self.noise.disagreements.of(0.02)
@@ -177,7 +186,7 @@ class History:
     @cached_property
     def discrete(self) -> bool:
         """Whether scores mostly repeat exactly, so that a run is simply better, the same or worse."""
-        return self.pass_fail or self.flicker < 0.25 or not self.noise.spread().overall
+        return self.pass_fail or self.flakiness < 0.25 or not self.noise.spread().overall
 
     @cached_property
     def exact(self) -> bool:
@@ -191,13 +200,13 @@ class History:
         return self.top < 0 if self.sign < 0 else self.timed and self.bottom > 0
 
     @property
-    def vanishing_chance(self) -> float:
+    def cause_gone_chance(self) -> float:
         """That a cause is gone in the next run of the same commit."""
-        return self._vanishings.of(0.5 if self.pass_fail and not self.exact else 0)
+        return self._causes_gone.of(0.5 if self.pass_fail and not self.exact else 0)
 
     @property
-    def causes_flicker(self) -> bool:
-        return self.vanishing_chance > tuning.FLIPS
+    def causes_are_flaky(self) -> bool:
+        return self.cause_gone_chance > tuning.FLIPS
 
     def share(self, fixtures: Iterable[int]) -> float:
         """Of the held-in fixtures that have been run."""
@@ -216,22 +225,22 @@ class History:
         return Score(mean, count, count - sum(map(len, scores.values())))
 
     @cached_property
-    def troubles_come_and_go(self) -> bool:
+    def failures_are_intermittent(self) -> bool:
         """Then a lucky last run does not erase those before it."""
-        flaky = bool(self.failure_causes) and min(self.failures.of(0), self.comebacks.of(0)) > tuning.FLIPS / 2
-        return flaky or (self.several_causes and self.causes_flicker)
+        flaky = bool(self.failure_causes) and min(self.failures.of(0), self.score_returns.of(0)) > tuning.FLIPS / 2
+        return flaky or (self.several_causes and self.causes_are_flaky)
 
     def _forget(self) -> None:
         for name in CACHED:
             vars(self).pop(name, None)
 
-    def _lately(self, fixture: int) -> Iterable[Trial]:
-        trail = self.trails[fixture]
-        return trail if self.troubles_come_and_go else (trail[-1],)
+    def _current(self, fixture: int) -> Iterable[Trial]:
+        recent = self.recent[fixture]
+        return recent if self.failures_are_intermittent else (recent[-1],)
 
     def _note_repeat(self, one: Trial, other: Trial) -> None:
         self.noise.note_repeat(one, other)
         if one.score != (self.sign > 0):
             self._recoveries.note(other.score != one.score)
         for cause in set(one.causes) - self._labels:
-            self._vanishings.note(cause not in other.causes)
+            self._causes_gone.note(cause not in other.causes)

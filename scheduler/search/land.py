@@ -6,7 +6,7 @@ from typing import NamedTuple
 from farm.evidence import Score, Standing
 from farm.job.spec import AcceptSpec
 from farm.words import Outcome, Purpose, Split, Status
-from scheduler.proof.rule import SWEEP, Proof, Terms, Verdict
+from scheduler.proof.rule import FIRST_FIXTURES, Proof, Terms, Verdict
 from scheduler.proof.sample import as_gain
 from scheduler.search import tuning
 from scheduler.search.budget import RunBudget
@@ -15,7 +15,7 @@ from scheduler.search.pairs import Pairs
 from scheduler.search.state import Candidate, Keep, Memory, OpenProof, Trial, TrialRequest
 from scheduler.search.tip import FAILS, Tip
 
-MOST_SWEPT = 2000  # fixtures of each split on which a simplification is run
+MOST_FOR_SIMPLIFICATION = 2000  # fixtures of each split on which a simplification is run
 UNMEASURED = Score(None, 0, 0)
 
 
@@ -41,9 +41,9 @@ class Lander:
     def reserve(self) -> float:
         """The runs to keep back for a last proof."""
         share = tuning.RESERVE_SHARE * self._budget.all_runs
-        waiting = [each for each in self._tip.stack if each.hope.gain > 0]
+        waiting = [each for each in self._tip.stack if each.expected.gain > 0]
         needed = self._estimate(waiting, last=True).runs if waiting else inf
-        least = min(self._sweep_runs() + SWEEP / (1 if waiting else 2), 2 * share)  # for a gain that is plain
+        least = min(self._fewest_runs() + FIRST_FIXTURES / (1 if waiting else 2), 2 * share)  # for a gain that is plain
         return max(least, min(tuning.PROOF_OVERRUN * needed, share) if needed < self._budget.all_runs else 0)
 
     def start(self, *, last: bool, runs_left: float, reviews: bool) -> None:
@@ -55,7 +55,7 @@ class Lander:
             if reviews and not candidate.reviewed:
                 continue
             if not tip.move(candidate, memory.best_number, tip.best):
-                tip.give_way(candidate)
+                tip.ask_for_redo(candidate)
             elif (estimate := self._estimate([candidate], last=False)).runs <= runs_left * (
                 1 if last else 0.5
             ) and estimate.pairs < tuning.FREE_RUNS / 8:
@@ -68,13 +68,15 @@ class Lander:
         ready = tip.settled
         if reviews:
             ready = ready[: next((at for at, each in enumerate(ready) if not each.reviewed), len(ready))]
-        if memory.accused > len(ready):  # one of them has left the tip since
-            memory.acquitted = memory.accused = 0
-        if memory.accused:
-            changes = ready[: max(1, (memory.acquitted + memory.accused) // 2)]
+        if memory.bisect_bad > len(ready):  # one of them has left the tip since
+            memory.bisect_good = memory.bisect_bad = 0
+        if memory.bisect_bad:
+            changes = ready[: max(1, (memory.bisect_good + memory.bisect_bad) // 2)]
             estimate = self._estimate(changes, last=False)
-            if self._sweep_runs() <= runs_left:
-                self._begin(changes, estimate._replace(pairs=min(estimate.pairs, SWEEP)), runs_left, last=False)
+            if self._fewest_runs() <= runs_left:
+                self._begin(
+                    changes, estimate._replace(pairs=min(estimate.pairs, FIRST_FIXTURES)), runs_left, last=False
+                )
         elif choice := self._choose(ready, runs_left, last=last):
             self._begin(*choice, runs_left, last=last and len(choice[0]) == len(memory.tip))
 
@@ -86,21 +88,22 @@ class Lander:
             return lost
         if proof.suspects and not pairs.out(None):
             return pairs.request(None, proof.suspects[0])
-        swept = {
-            split: min(size, SWEEP if terms.margin is None else terms.most_pairs) for split, size in terms.sizes.items()
+        required = {
+            split: min(size, FIRST_FIXTURES if terms.margin is None else terms.most_pairs)
+            for split, size in terms.sizes.items()
         }
         for split in sorted(proof.wanted(), key=lambda split: split is terms.split):
-            done, goal = proof.pairs(split), swept[split]
+            done, goal = proof.pairs(split), required[split]
             if split is terms.split:
                 to_go = log(1 / terms.alpha / max(proof.e_value, terms.alpha)) / log(2 / terms.alpha)
-                others = sum(max(swept[other], proof.pairs(other)) for other in swept if other is not split)
+                others = sum(max(required[other], proof.pairs(other)) for other in required if other is not split)
                 goal = max(
                     goal,
                     terms.least_pairs - others,
                     done + ceil(to_go * self._memory.proof.expected_pairs / (1 if spare else 2)),
                 )
             goal = max(goal, done + 1 + (done // 4 if spare or done >= goal or not self._budget.is_tight else 0))
-            if done + pairs.out(split) < min(goal, max(terms.most_pairs, swept[split])):
+            if done + pairs.out(split) < min(goal, max(terms.most_pairs, required[split])):
                 return pairs.request(split)
         return None
 
@@ -136,24 +139,28 @@ class Lander:
             again = memory.tried and memory.tried_gain and estimate.gain < 1.5 * memory.tried_gain.value
             worthwhile = estimate.gain >= self.rule.min_delta and not again
             allowed = min(max(cheap, earned * count / len(memory.tip)), runs_left / 2)
-            may_pass = max(self._sweep_runs(), estimate.runs / tuning.PROOF_OVERRUN) <= min(runs_left, tuning.FREE_RUNS)
+            may_pass = max(self._fewest_runs(), estimate.runs / tuning.PROOF_OVERRUN) <= min(
+                runs_left, tuning.FREE_RUNS
+            )
             if (worthwhile and estimate.runs <= allowed) or (whole and last and may_pass):
                 return changes, estimate
         return None
 
-    def _sweep_runs(self) -> int:
-        return 2 * sum(min(SWEEP, len(pool)) for pool in self._pools(Split.HELD_IN, 0).values())
+    def _fewest_runs(self) -> int:
+        return 2 * sum(min(FIRST_FIXTURES, len(pool)) for pool in self._pools(Split.HELD_IN, 0).values())
 
     def _estimate(self, changes: list[Candidate], *, last: bool) -> Estimate:
         history, memory, noise = self._history, self._memory, self._history.noise.spread().overall
-        hopes = [each.hope for each in changes if each.hope.held_out and history.fixtures[Split.HELD_OUT]]
-        split = Split.HELD_OUT if hopes else Split.HELD_IN
-        hopes = hopes or [each.hope for each in changes]
-        gain = tuning.TRUST * sum(hope.gain for hope in hopes)
-        variance = noise**2 + tuning.TRUST * sum(hope.variance for hope in hopes)
+        expectations = [
+            each.expected for each in changes if each.expected.held_out and history.fixtures[Split.HELD_OUT]
+        ]
+        split = Split.HELD_OUT if expectations else Split.HELD_IN
+        expectations = expectations or [each.expected for each in changes]
+        gain = tuning.SHRINKAGE * sum(expected.gain for expected in expectations)
+        variance = noise**2 + tuning.SHRINKAGE * sum(expected.variance for expected in expectations)
         if history.pass_fail:  # a pair differs by 1 or not at all, and a real edit loses some passes for those it wins
             gain = gain / (1 + gain)
-            variance = max(variance, history.flicker + 1.5 * gain - gain**2)
+            variance = max(variance, history.flakiness + 1.5 * gain - gain**2)
         if changes[0].evidence.simplification:
             # Each may hide a loss under its margin, so the margin shrinks, or a run of them would wear the score down.
             kept = sum(c.evidence.simplification and c.status is Status.KEEP for c in self._tip.candidates.values())
@@ -162,8 +169,8 @@ class Lander:
             return Estimate(0, 1, split, inf, inf)
         square = gain**2 + variance
         pairs = 2 * log(1 / memory.errors.alpha(last=last)) * square / gain**2
-        sweep = MOST_SWEPT if changes[0].evidence.simplification else SWEEP
-        sizes = {each: min(len(history.fixtures[each]), sweep) for each in (Split.HELD_IN, Split.HELD_OUT)}
+        first = MOST_FOR_SIMPLIFICATION if changes[0].evidence.simplification else FIRST_FIXTURES
+        sizes = {each: min(len(history.fixtures[each]), first) for each in (Split.HELD_IN, Split.HELD_OUT)}
         splits = [each for each in sizes if each is split or (sizes[each] and each is Split.HELD_OUT and noise)]
         runs = 2 * (sum(sizes.values()) + sum(max(0, pairs - sizes[each]) for each in splits))
         return Estimate(gain, square, split, pairs, runs)
@@ -172,8 +179,8 @@ class Lander:
         history = self._history
         held_in, held_out = history.fixtures[Split.HELD_IN], history.fixtures[Split.HELD_OUT]
         if split is Split.HELD_OUT and history.is_large(split) and not whole:
-            held_out = held_out[len(history.probes) :] + held_in[first_unseen:] * history.dealt
-        elif not (held_out or whole) and len(held_in) - first_unseen >= 2 * SWEEP:
+            held_out = held_out[len(history.validation) :] + held_in[first_unseen:] * history.dealt
+        elif not (held_out or whole) and len(held_in) - first_unseen >= 2 * FIRST_FIXTURES:
             held_in = held_in[first_unseen:]
         pools = {Split.HELD_IN: held_in, Split.HELD_OUT: held_out}
         return {each: pool for each, pool in pools.items() if pool}
@@ -181,7 +188,7 @@ class Lander:
     def _begin(self, changes: list[Candidate], estimate: Estimate, runs_left: float, *, last: bool) -> None:
         memory, history, budget = self._memory, self._history, self._budget
         simplifies, held_in = changes[0].evidence.simplification, history.fixtures[Split.HELD_IN]
-        first_unseen = 1 + max(at for at, fixture in enumerate(held_in) if fixture in history.trails)
+        first_unseen = 1 + max(at for at, fixture in enumerate(held_in) if fixture in history.recent)
         sizes = {
             split: len(pool) for split, pool in self._pools(estimate.split, first_unseen, whole=simplifies).items()
         }
@@ -189,20 +196,22 @@ class Lander:
         seconds = tuning.CHEAP_SECONDS * (tuning.AMPLE_PAIRS if history.relative else 2)
         cheap = budget.runs_in(usd=0.02 * budget.rules.usd, seconds=seconds) / 2
         least = int(min(tuning.AMPLE_PAIRS, cheap))
-        swept = sum(min(size, SWEEP) for split, size in sizes.items() if split is not estimate.split)
-        wanted = max(tuning.PROOF_OVERRUN * estimate.pairs * (1 + (last and budget.is_tight)), least, SWEEP)
-        most = max(min(wanted, runs_left / 2 - swept, tuning.FREE_RUNS / 2), min(SWEEP, sizes[estimate.split]))
-        if history.discrete and sizes[estimate.split] > 2 * SWEEP:
+        required = sum(min(size, FIRST_FIXTURES) for split, size in sizes.items() if split is not estimate.split)
+        wanted = max(tuning.PROOF_OVERRUN * estimate.pairs * (1 + (last and budget.is_tight)), least, FIRST_FIXTURES)
+        most = max(
+            min(wanted, runs_left / 2 - required, tuning.FREE_RUNS / 2), min(FIRST_FIXTURES, sizes[estimate.split])
+        )
+        if history.discrete and sizes[estimate.split] > 2 * FIRST_FIXTURES:
             # Rows that are drawn again would prove a gain on these rows, by luck, and not on rows like them.
             most = min(most, sizes[estimate.split] * (1 if history.exact else 2))
         terms = Terms(
             alpha=memory.errors.alpha(last=last),
-            hoped=0 if last and budget.is_tight else estimate.gain,  # where the money has no other use, why hurry
+            expected=0 if last and budget.is_tight else estimate.gain,  # where the money has no other use, why hurry
             square=estimate.square,
             split=estimate.split,
             sizes=sizes,
             least_pairs=least,
-            most_pairs=int(max(most, min(max(sizes.values()), MOST_SWEPT) * simplifies)),
+            most_pairs=int(max(most, min(max(sizes.values()), MOST_FOR_SIMPLIFICATION) * simplifies)),
             margin=estimate.gain if simplifies else None,
             noisy=sorted(history.noise.varying & {"", *self.rule.guards}),
             room=dict(memory.guard_room),
@@ -243,16 +252,16 @@ class Lander:
         for candidate in changes:
             tip.set_status(candidate, Status.PROMISING)
         # Halves that are too small to prove could not be told apart either, so such a tip climbs on.
-        hopeful = mean.value > mean.error or (len(changes) > 1 and opened.expected_pairs > 2 * SWEEP)
+        hopeful = mean.value > mean.error or (len(changes) > 1 and opened.expected_pairs > 2 * FIRST_FIXTURES)
         if verdict in (Verdict.TOO_SMALL, Verdict.OPEN) or (verdict is Verdict.UNDECIDED and hopeful):
             memory.tried, memory.tried_gain = opened.numbers, as_gain(mean, terms.split)
-            memory.acquitted = len(changes) if memory.accused else 0
+            memory.bisect_good = len(changes) if memory.bisect_bad else 0
         else:
-            memory.accused, memory.charge = len(changes), verdict
-        if memory.accused == memory.acquitted + 1:
-            culprit = tip.stack[memory.accused - 1]
-            memory.acquitted, memory.accused, memory.tried, memory.tried_gain = 0, 0, [], None
-            self._reject(culprit, memory.charge or verdict, proof if changes == [culprit] else None)
+            memory.bisect_bad, memory.bisect_verdict = len(changes), verdict
+        if memory.bisect_bad == memory.bisect_good + 1:
+            culprit = tip.stack[memory.bisect_bad - 1]
+            memory.bisect_good, memory.bisect_bad, memory.tried, memory.tried_gain = 0, 0, [], None
+            self._reject(culprit, memory.bisect_verdict or verdict, proof if changes == [culprit] else None)
 
     def _land(self, changes: list[Candidate], pairs: Pairs, proof: Proof) -> None:
         memory, tip, terms = self._memory, self._tip, proof.terms
@@ -271,7 +280,7 @@ class Lander:
             tip.changes.keeps.append(Keep(candidate.number, candidate.commit or ""))
             (memory.tip if candidate.number in memory.tip else memory.solo).remove(candidate.number)
         memory.lineage.append(best)
-        memory.acquitted, memory.accused = 0, max(0, memory.accused - len(changes))
+        memory.bisect_good, memory.bisect_bad = 0, max(0, memory.bisect_bad - len(changes))
         memory.best_number = changes[-1].number
         tip.restack()
 

@@ -4,7 +4,7 @@ from math import ceil
 
 from farm.evidence import Gain
 from farm.words import Purpose, Split
-from scheduler.proof.rule import SWEEP
+from scheduler.proof.rule import FIRST_FIXTURES
 from scheduler.proof.sample import Mean, as_gain
 from scheduler.search import tuning
 from scheduler.search.budget import RunBudget
@@ -47,7 +47,7 @@ class Measurement:
         pairs = self.pairs
         if self._budget.runs_left() < 2 * (len(pairs.pending) + 1):
             return None
-        splits = sorted(pairs.lots, key=lambda split: split is not self._split)
+        splits = sorted(pairs.samplers, key=lambda split: split is not self._split)
         wanted = (pairs.request(s) for s in splits if pairs.taken[s] + pairs.out(s) < self._goal(s))
         return pairs.lost_request() or next(wanted, None)
 
@@ -57,13 +57,13 @@ class Measurement:
                 self._gain.add(self._history.sign * (after.score - before.score))
 
     def _goal(self, split: Split) -> float:
-        budget, size, gain = self._budget, len(self.pairs.lots[split]), self._gain
+        budget, size, gain = self._budget, len(self.pairs.samplers[split]), self._gain
         if split is not self._split:  # where runs are free, so that all of the job's scores come from pairs
-            return 0 if budget.is_tight else min(size, 2 * SWEEP)
-        least: float = size if self._history.exact else max(size, SWEEP // 2)
+            return 0 if budget.is_tight else min(size, 2 * FIRST_FIXTURES)
+        least: float = size if self._history.exact else max(size, FIRST_FIXTURES // 2)
         patient = budget.runs_in(seconds=4 * tuning.CHEAP_SECONDS + budget.seconds / 5) / 2
         if gain.count >= least and gain.half_width > tuning.PRECISION * abs(gain.value):
-            least = max(least, min(self.pairs.taken[split] + SWEEP // 2, patient))
+            least = max(least, min(self.pairs.taken[split] + FIRST_FIXTURES // 2, patient))
         least = max(least, self.pairs.taken[split] + self.pairs.out(split))
         most = runs_to_measure(self._history, budget) / 2
         return min(ceil(least / size), most // size) * size or most  # in whole rounds, if one can be paid for

@@ -14,7 +14,7 @@ from scheduler.search.state import Candidate
 MOST_WEAKNESSES = 64
 
 
-class Aim(NamedTuple):
+class Focus(NamedTuple):
     weakness: Weakness | None  # None: several small ones, or the worst runs
     shown: list[int]
     traces: tuple[int, ...]
@@ -51,26 +51,31 @@ class Miner:
         return [
             f
             for f in self._failing
-            if f not in self._shown_at or (all_run and history.trails[f][-1].id > self._shown_at[f])
+            if f not in self._shown_at or (all_run and history.recent[f][-1].id > self._shown_at[f])
         ]
 
-    def choose(self, at_work: Iterable[Candidate], claimed: set[str], *, racing: bool) -> Aim | None:
-        """The aim most worth a proposal. `racing`: slots are idle, so it may be one that others have already."""
+    def choose(self, at_work: Iterable[Candidate], claimed: set[str], *, idle: bool) -> Focus | None:
+        """The focus most worth a proposal. `idle`: slots are idle, so it may be one that others have already."""
         history, weaknesses = self._history, self.weaknesses
         busy = Counter(candidate.weakness for candidate in at_work)
         large = history.is_large(Split.HELD_IN)
         # On a large split, a weakness gets a brief of its own once it would have more than one place in a mixed one.
         least = max(tuning.FAILURES_SHOWN, len(self._failing) / tuning.FAILURES_SHOWN) if large else 1
         broad = [weakness for weakness in weaknesses.values() if len(weakness.fixtures) >= least]
-        free = [w for w in broad if w.cause not in claimed and busy[w.cause] < (tuning.RACERS if racing else 1)]
-        stubborn = all(self.failures[w.cause] > tuning.RACERS + self.failures[None] for w in broad)
-        if free and not (stubborn and not busy[None]):
-            return self.aim(
-                max(free, key=lambda w: w.loss / (1 + busy[w.cause] + self.failures[w.cause] / tuning.RACERS))
+        free = [
+            w for w in broad if w.cause not in claimed and busy[w.cause] < (tuning.PARALLEL_PROPOSALS if idle else 1)
+        ]
+        stuck = all(self.failures[w.cause] > tuning.PARALLEL_PROPOSALS + self.failures[None] for w in broad)
+        if free and not (stuck and not busy[None]):
+            return self.focus(
+                max(
+                    free,
+                    key=lambda w: w.loss / (1 + busy[w.cause] + self.failures[w.cause] / tuning.PARALLEL_PROPOSALS),
+                )
             )
-        return self.aim(None, claimed) if large or not broad or (stubborn and racing) else None
+        return self.focus(None, claimed) if large or not broad or (stuck and idle) else None
 
-    def aim(self, weakness: Weakness | None, claimed: Iterable[str] = ()) -> Aim:
+    def focus(self, weakness: Weakness | None, claimed: Iterable[str] = ()) -> Focus:
         history, fresh = self._history, set(self.fresh_failures())
         large = history.is_large(Split.HELD_IN)
         fixtures = list(weakness.fixtures) if weakness else self._failing or history.seen[Split.HELD_IN]
@@ -89,7 +94,7 @@ class Miner:
         targets = shown if large else list(dict.fromkeys(shown + fixtures))
         if not (weakness or large):
             targets += [f for f in history.seen[Split.HELD_IN] if f not in targets and history.has_room(f)]
-        return Aim(weakness, shown, tuple(traces), targets)
+        return Focus(weakness, shown, tuple(traces), targets)
 
     def mean_score(self) -> tuple[float | None, int]:
         """Of the held-in fixtures' last runs, and how many they are.
@@ -99,7 +104,7 @@ class Miner:
         history = self._history
         if history.is_large(Split.HELD_IN):
             return None, len(history.seen[Split.HELD_IN])
-        runs = {fixture: [history.trails[fixture][-1]] for fixture in history.seen[Split.HELD_IN]}
+        runs = {fixture: [history.recent[fixture][-1]] for fixture in history.seen[Split.HELD_IN]}
         return history.mean_of(runs).mean, len(runs)
 
     def passing_traces(self) -> list[int]:
@@ -113,13 +118,13 @@ class Miner:
             for f, value in values.items()
             if not history.causes(f) and (history.names_causes or value > min(values.values()))
         ]
-        return [history.trails[fixture][-1].id for fixture in sorted(clean, key=values.__getitem__)[-2:]]
+        return [history.recent[fixture][-1].id for fixture in sorted(clean, key=values.__getitem__)[-2:]]
 
     def unexplained_traces(self) -> list[int]:
         """The runs that score under the top and name no cause, the worst first."""
         history = self._history
         poor = (f for f in self.any_targets() if history.value(f) != history.top or history.top == history.bottom)
-        return [history.trails[fixture][-1].id for fixture in poor if not history.causes(fixture)]
+        return [history.recent[fixture][-1].id for fixture in poor if not history.causes(fixture)]
 
     def any_targets(self) -> list[int]:
         """For a change that may be aimed at anything: the worst fixtures first."""
@@ -129,12 +134,12 @@ class Miner:
     def _trace(self, fixture: int, weakness: Weakness | None) -> int:
         causes = self._history.causes(fixture)
         return (
-            causes[weakness.cause] if weakness else next(iter(causes.values()), self._history.trails[fixture][-1])
+            causes[weakness.cause] if weakness else next(iter(causes.values()), self._history.recent[fixture][-1])
         ).id
 
     def _mine(self) -> None:
         history = self._history
-        if self._mined_at == (state := (history.version, history.troubles_come_and_go)):
+        if self._mined_at == (state := (history.version, history.failures_are_intermittent)):
             return
         self._mined_at, seen = state, history.seen[Split.HELD_IN]
         values = {fixture: history.value(fixture) for fixture in seen}

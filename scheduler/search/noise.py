@@ -10,7 +10,7 @@ from scheduler.search.state import Trial
 
 SCORE, CPU = "", "cpu_seconds"
 RECENT_REPEATS = 64  # so that the noise follows a machine that gets busy
-HICCUP = 3 * 1.48  # medians of the gaps: three standard deviations
+OUTLIER = 3 * 1.48  # medians of the gaps: three standard deviations
 
 
 def change(before: float, after: float, *, relative: bool) -> float:
@@ -20,8 +20,8 @@ def change(before: float, after: float, *, relative: bool) -> float:
 class Spread(NamedTuple):
     """Of the difference between two runs."""
 
-    usual: float  # its standard deviation, but for hiccups
-    hiccups: float  # their share
+    usual: float  # its standard deviation, but for outliers
+    outlier_share: float  # their share
     overall: float  # its standard deviation with them
 
 
@@ -70,13 +70,13 @@ class Noise:
             pairs = [(one[metric], other[metric]) for one, other in self._repeats if metric in one and metric in other]
             usual = gaps = [abs(change(*pair, relative=relative)) for pair in pairs] or [0]
             for _ in range(2 if relative or len(gaps) >= RECENT_REPEATS / 4 else 0):
-                cut = HICCUP * median(usual)
+                cut = OUTLIER * median(usual)
                 usual = [gap for gap in usual if gap <= cut or not cut]
             sd = _root_mean_square(usual) * sqrt(1 + 1 / len(usual))  # a few repeats may agree by luck
             if metric == SCORE and len(self._comparisons) > len(gaps):
                 sd = min(sd, _root_mean_square([change(*pair, relative=relative) for pair in self._comparisons])) or sd
-            hiccups = (len(gaps) - len(usual) + 0.25) / (len(gaps) + tuning.PRIOR_STRENGTH)
-            self._spreads[metric, relative] = Spread(sd, hiccups, _root_mean_square(gaps))
+            outlier_share = (len(gaps) - len(usual) + 0.25) / (len(gaps) + tuning.PRIOR_STRENGTH)
+            self._spreads[metric, relative] = Spread(sd, outlier_share, _root_mean_square(gaps))
         return self._spreads[metric, relative]
 
 

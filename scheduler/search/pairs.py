@@ -6,7 +6,7 @@ from random import Random
 
 from farm.evidence import Score
 from farm.words import Purpose, Split
-from scheduler.proof.sample import Lot
+from scheduler.proof.sample import Sampler
 from scheduler.search.history import History
 from scheduler.search.state import Trial, TrialRequest
 
@@ -28,7 +28,9 @@ class Pairs:
         self.purpose, self.commits, self.first_round = purpose, commits, first_round
         self._experiment, self._history = experiment, history
         self._seed = f"{history.seed} {first_round}"
-        self.lots = {split: Lot({f: history.weight[f] for f in pool}, self._seed) for split, pool in pools.items()}
+        self.samplers = {
+            split: Sampler({f: history.weight[f] for f in pool}, self._seed) for split, pool in pools.items()
+        }
         self.pending: set[TrialRequest] = set()
         self.taken: dict[Split | None, int] = defaultdict(int)
         self._asked: dict[Split | None, set[int]] = defaultdict(set)  # and not yet handed on
@@ -52,13 +54,13 @@ class Pairs:
         commits = (before, after) if Random(f"{self._seed} order {serial}").random() < 0.5 else (after, before)
         if fixture is None:
             assert split
-            lot = self.lots[split]
-            fixture = lot.deal(index) if self.purpose is Purpose.MEASURE else lot.draw(index)
+            sampler = self.samplers[split]
+            fixture = sampler.in_turn(index) if self.purpose is Purpose.MEASURE else sampler.draw(index)
         return TrialRequest(self.purpose, self._experiment, serial, fixture, commits)
 
     def lost_request(self) -> TrialRequest | None:
         """A pair that was dropped, and that later ones wait for."""
-        gaps = (split for split in self.lots if self._asked[split] and self.taken[split] not in self._asked[split])
+        gaps = (split for split in self.samplers if self._asked[split] and self.taken[split] not in self._asked[split])
         return next(map(self.request, gaps), None)
 
     def ask(self, request: TrialRequest) -> None:
@@ -86,7 +88,7 @@ class Pairs:
             yield split, fixture, before, after
 
     def score(self, commit: str, split: Split) -> Score | None:
-        """The plain mean, as the lot has weighed the fixtures already."""
+        """The plain mean, as the sampler has weighed the fixtures already."""
         trials = [trial for runs in self._runs[commit, split].values() for trial in runs]
         scores = [trial.score for trial in trials if trial.score is not None]
         return (

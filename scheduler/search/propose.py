@@ -7,7 +7,7 @@ from scheduler.search import tuning
 from scheduler.search.budget import OUT_OF_MONEY, OUT_OF_TIME, RunBudget, Streaks, out_of_ideas
 from scheduler.search.climb import Climb
 from scheduler.search.history import History
-from scheduler.search.mine import Aim
+from scheduler.search.mine import Focus
 from scheduler.search.state import REDO, Candidate, Ending, Memory, ProposalRequest, Strategies, WorkRequest
 from scheduler.search.survey import Survey
 from scheduler.search.tip import Tip
@@ -55,8 +55,8 @@ class Planner:
         short_of_time = budget.runs_in(seconds=budget.seconds_left) < budget.runs_in(usd=budget.usd_left)
         return OUT_OF_TIME if short_of_time else OUT_OF_MONEY
 
-    def next_request(self, slots: int, spare_runs: float, proposing: int, *, racing: bool) -> WorkRequest | None:
-        """A proposal, or a run that finds failures to show one. `racing`: slots are idle."""
+    def next_request(self, slots: int, spare_runs: float, proposing: int, *, idle: bool) -> WorkRequest | None:
+        """A proposal, or a run that finds failures to show one. `idle`: slots are idle."""
         tip, miner, budget, history = self._tip, self._miner, self._budget, self._history
         if request := self._ask_again():
             return request
@@ -67,21 +67,21 @@ class Planner:
             return None
         if self.reason_to_stop(spare_runs - budget.runs_per_candidate * len(at_work) / 2):
             return None
-        aim = miner.choose(at_work, self._climb.claimed, racing=racing)
+        focus = miner.choose(at_work, self._climb.claimed, idle=idle)
         if history.is_large(Split.HELD_IN):
             wants_traces = len(miner.fresh_failures()) < tuning.FAILURES_SHOWN / (1 + budget.is_tight)
         else:  # the tip may have weaknesses that its forebears' runs could not show
-            stuck = not (miner.weaknesses if budget.is_tight else aim and aim.weakness)
+            stuck = not (miner.weaknesses if budget.is_tight else focus and focus.weakness)
             wants_traces = bool(history.names_causes or history.failure_causes) and stuck and not self._memory.redo
         if wants_traces:
             head = next((each.commit for each in reversed(tip.stack) if each.status is not Status.SCREENING), None)
             width = min(slots, 2 * tuning.FAILURES_SHOWN) if budget.is_tight else slots
             request_for_trace = self._survey.next_trace(head or tip.best, width)
-            if request_for_trace or (self._survey.pending and not (racing and aim and aim.weakness)):
+            if request_for_trace or (self._survey.pending and not (idle and focus and focus.weakness)):
                 return request_for_trace
         if redo := self._next_redo():
-            aim = miner.aim(miner.weaknesses.get(tip.candidates[redo].weakness or ""))
-        return self._request(tip.create(Origin.PROPOSAL), aim, redo) if aim else None
+            focus = miner.focus(miner.weaknesses.get(tip.candidates[redo].weakness or ""))
+        return self._request(tip.create(Origin.PROPOSAL), focus, redo) if focus else None
 
     def _ask_again(self) -> ProposalRequest | None:
         while self.unsent:
@@ -90,19 +90,19 @@ class Planner:
                 self._tip.decide(candidate, Status.ABANDONED, "The job ended first.", counts=False)
             elif candidate:
                 candidate.parent, candidate.parent_commit = self._tip.head
-                aim = self._miner.aim(self._miner.weaknesses.get(candidate.weakness or ""))
-                return self._request(candidate, aim, None)
+                focus = self._miner.focus(self._miner.weaknesses.get(candidate.weakness or ""))
+                return self._request(candidate, focus, None)
         return None
 
-    def _request(self, candidate: Candidate, aim: Aim, redo: int | None) -> ProposalRequest:
-        candidate.weakness = aim.weakness.cause if aim.weakness else None
-        candidate.shown, candidate.targets = aim.shown, aim.targets
+    def _request(self, candidate: Candidate, focus: Focus, redo: int | None) -> ProposalRequest:
+        candidate.weakness = focus.weakness.cause if focus.weakness else None
+        candidate.shown, candidate.targets = focus.shown, focus.targets
         names = self._strategies.after_a_plateau if self.streaks.plateaus else self._strategies.usual
         candidate.strategy = REDO if redo else names[self._miner.tries[candidate.weakness] % len(names)]
         self._miner.note_brief(candidate)
         self._tip.touch(candidate)
         return ProposalRequest(
-            candidate.number, candidate.parent_commit, aim.weakness, candidate.strategy, aim.traces, redo
+            candidate.number, candidate.parent_commit, focus.weakness, candidate.strategy, focus.traces, redo
         )
 
     def _next_redo(self) -> int | None:

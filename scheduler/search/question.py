@@ -6,7 +6,7 @@ from math import inf, sqrt
 from statistics import fmean, median
 
 from farm.words import Purpose, Split
-from scheduler.proof.rule import ROUNDING, SWEEP
+from scheduler.proof.rule import FIRST_FIXTURES, ROUNDING
 from scheduler.proof.sample import Mean
 from scheduler.search import tuning
 from scheduler.search.belief import LOSSES, PLAIN, SURE, Belief, Event, Shift, Signal
@@ -52,12 +52,12 @@ class Question:
         if history.pass_fail:
             self.belief.take(fixture, self._flip(fixture, after.score, before if paired else None), Signal.SCORE)
         elif history.discrete:
-            self.belief.take(fixture, Event(way * (after.score - before) > 0, history.flicker / 2), Signal.SCORE)
+            self.belief.take(fixture, Event(way * (after.score - before) > 0, history.flakiness / 2), Signal.SCORE)
         else:
             history.noise.note_comparison(before, after.score)
             spread = history.noise.spread(relative=history.relative)
             z = way * change(before, after.score, relative=history.relative) / spread.usual
-            shift = Shift(z / sqrt((1 + 1 / len(scores)) / 2), spread.hiccups)
+            shift = Shift(z / sqrt((1 + 1 / len(scores)) / 2), spread.outlier_share)
             self.belief.take(fixture, shift, Signal.SCORE, Signal.CAUSE)
 
     def decide(self, *, last_look: bool, give_up: float) -> None:
@@ -109,12 +109,16 @@ class GainQuestion(Question):
 
     @property
     def effect(self) -> float:
-        """The gain on these fixtures. The proof counts a hiccup in full, so the climb need not."""
+        """The gain on these fixtures. The proof counts an outlier in full, so the climb need not."""
         usual = median if self._history.relative else fmean
         return fmean([usual(gains) for gains in self.gains.values()] or [0])
 
     def next_fixture(self, known: Container[int] = ()) -> int | None:
-        leads = (f for f in self.asked if self.belief.is_lead(f) and all(each.fixture != f for each in self.pending))
+        leads = (
+            f
+            for f in self.asked
+            if self.belief.is_worth_a_repeat(f) and all(each.fixture != f for each in self.pending)
+        )
         lead = None if self._history.discrete else next(leads, None)
         return super().next_fixture(known) if lead is None else lead
 
@@ -123,7 +127,7 @@ class GainQuestion(Question):
             self._read_outcome(fixture, after)
         if after.score is None or self._aims_at_failures:
             return
-        history, before = self._history, references[-1] if references else self._history.trails[fixture][-1]
+        history, before = self._history, references[-1] if references else self._history.recent[fixture][-1]
         self._read_causes(fixture, before, after)
         super().take(fixture, references, after, paired=paired)
         if before.score is None:  # a mended failure is worth as much as any score
@@ -140,12 +144,17 @@ class GainQuestion(Question):
         history, chance, first = self._history, self.belief.chance, self.purpose is Purpose.SCREEN
         # A few fixtures of a large split may well miss a gain that the proof will see.
         sample = (
-            not first and history.is_large(Split.HELD_IN) and (history.is_large(Split.HELD_OUT) or not history.probes)
+            not first
+            and history.is_large(Split.HELD_IN)
+            and (history.is_large(Split.HELD_OUT) or not history.validation)
         )
-        gains = (sample or not self.gains or self.effect > 0) and not (history.pass_fail and self.gain.count and self.gain.value <= 0)
+        if history.pass_fail and self.gain.count:  # passes that merely stay so may fit a gain, but show none
+            gains = self.gain.value > 0 and (sample or self.effect > 0)
+        else:
+            gains = sample or not self.gains or self.effect > 0
         passes = gains and self._gains_on_balance and chance > (tuning.LIKELY if first else 1 - tuning.RISK)
         if history.pass_fail:  # the search for side effects costs far more than another proposal
-            least = tuning.FAIR if first else tuning.LIKELY
+            least = tuning.LIKELY_PASS_FAIL if first else tuning.LIKELY
         else:
             least = min(0.5, self.belief.prior) if first else 0.5
         likely = gains and chance > least
@@ -175,11 +184,7 @@ class GainQuestion(Question):
 
     @property
     def _least_runs(self) -> float:
-        """A dear proposal is run on each failure that its brief showed."""
-        if self.purpose is not Purpose.SCREEN:
-            return 1 + self._history.dealt
-        shown = min(len(self.fixtures), tuning.FAILURES_SHOWN, self._budget.proposal_runs / tuning.FAILURES_SHOWN)
-        return max(1 + self._budget.is_tight, shown)
+        return 1 + (self._budget.is_tight if self.purpose is Purpose.SCREEN else self._history.dealt)
 
     @property
     def _aims_at_failures(self) -> bool:
@@ -188,14 +193,14 @@ class GainQuestion(Question):
     def _read_outcome(self, fixture: int, after: Trial) -> None:
         """All that counts is whether a score comes more often than it does by itself."""
         history, scored = self._history, after.score is not None
-        chance = history.comebacks.of(tuning.FLIPS)
+        chance = history.score_returns.of(tuning.FLIPS)
         self.belief.take(fixture, Event(scored, chance), Signal.SCORE, Signal.CAUSE)
         self._gains[Signal.SCORE][fixture].append((scored - chance) * (max(0, history.top - history.bottom) or 1))
         self.gone.update(dict.fromkeys(self.causes, 1 if scored else -1))
 
     def _read_causes(self, fixture: int, before: Trial, after: Trial) -> None:
         history = self._history
-        known = [cause for cause in history.named_causes(fixture) if history.causes_flicker or cause in before.causes]
+        known = [cause for cause in history.named_causes(fixture) if history.causes_are_flaky or cause in before.causes]
         if not (causes := [cause for cause in known if cause in self.causes or not self.causes]):
             return
         gone = [cause for cause in causes if cause not in after.causes]
@@ -204,7 +209,7 @@ class GainQuestion(Question):
         if one_answer and history.sign * ((after.score or 0) - (before.score or 0)) <= 0:
             gone = []
         if not (one_answer and history.pass_fail):  # else the score says the same
-            stays = min(SURE, 1 - history.vanishing_chance) ** len(causes)
+            stays = min(SURE, 1 - history.cause_gone_chance) ** len(causes)
             self.belief.take(fixture, Event(bool(gone), 1 - stays), Signal.CAUSE)
         self.gone.update({cause: 1 if cause in gone else -1 for cause in causes})
 
@@ -215,7 +220,7 @@ class GainQuestion(Question):
         steadier = 0 < spread.usual < noise.spread(relative=True).usual
         if steadier and before.score and CPU in before.metrics and CPU in after.metrics:
             saved = -change(before.metrics[CPU], after.metrics[CPU], relative=True)
-            self.belief.take(fixture, Shift(saved / spread.usual, spread.hiccups), Signal.CPU)
+            self.belief.take(fixture, Shift(saved / spread.usual, spread.outlier_share), Signal.CPU)
             self._gains[Signal.CPU][fixture].append(saved * abs(before.score))
 
 
@@ -227,29 +232,32 @@ class HarmQuestion(Question):
     def __init__(self, fixtures: list[int], belief: Belief, history: History, budget: RunBudget, commit: str) -> None:
         super().__init__(Purpose.CHECK, fixtures, belief, history, budget)
         self.commit = commit  # that it was first asked of
-        self.alarms: set[int] = set()  # the fixtures that lost their pass
-        self.unprobed = False  # no held-out run has shown that its gain carries over, so it is as good as suspected
+        self.regressions: set[int] = set()  # the fixtures that lost their pass
+        self.unvalidated = False  # no held-out run has shown that its gain generalises, so it is as good as suspected
 
     @property
     def limit(self) -> int:
         """Each plain side effect that the job has met makes it worth looking for smaller ones."""
         met = sum(count for count, kind in zip(self.belief.tally, LOSSES, strict=True) if kind.size >= 1)
         limit = self._budget.question_limit
-        return max(limit, round(min(limit * (1 + tuning.WARINESS * (met + self.unprobed)), self._budget.share_of_runs)))
+        return max(
+            limit,
+            round(min(limit * (1 + tuning.EFFORT_PER_HARM * (met + self.unvalidated)), self._budget.share_of_runs)),
+        )
 
     def next_fixture(self, known: Container[int] = ()) -> int | None:
         history, asked = self._history, self.asked
         if not history.pass_fail or history.exact:
             return super().next_fixture(known)
-        # New fixtures show what it breaks. The one that has passed longest is the surest alarm for a harm to all.
-        explores = asked.total() < SWEEP / 2 or not asked.total() % 8
-        quiet = (fixture for fixture in self.fixtures if fixture not in self.alarms)
+        # New fixtures show a harm to some. The one that has passed longest is the surest to show a harm to all.
+        explores = asked.total() < FIRST_FIXTURES / 2 or not asked.total() % 8
+        quiet = (fixture for fixture in self.fixtures if fixture not in self.regressions)
         return min(quiet, key=lambda fixture: (explores and asked[fixture], -history.streak(fixture)), default=None)
 
     def take(self, fixture: int, references: list[Trial], after: Trial, *, paired: bool) -> None:
         super().take(fixture, references, after, paired=paired)
         if self._history.pass_fail and after.score is not None and self._flip(fixture, after.score).happened:
-            self.alarms.add(fixture)
+            self.regressions.add(fixture)
         self._history.observe(fixture, after)
 
     @property
@@ -267,8 +275,5 @@ class HarmQuestion(Question):
         tolerated = self.tolerance * PLAIN * self._history.pass_fail  # a score's tolerance is in each comparison
         least = min(max(tolerated, visible), LOSSES[-1].size)
         risk = sum(chance for chance, kind in zip(self.belief.posterior, LOSSES, strict=True) if kind.size >= least)
-        return (
-            risk < min(tuning.RISK, 2 / self.limit),
-            risk > 1 - tuning.RISK,
-            risk < 2 * tuning.RISK,
-        )
+        loses_nothing = self._history.exact and self.gain.value >= -self.tolerance * (1 + ROUNDING)
+        return risk < min(tuning.RISK, 2 / self.limit), risk > 1 - tuning.RISK, loses_nothing or risk < 2 * tuning.RISK

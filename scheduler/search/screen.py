@@ -1,4 +1,4 @@
-"""Three questions about one change: does it help where it was aimed, does that carry over, and what does it break?"""
+"""Three questions about one change: does it help where it was aimed, does that generalise, and what does it break?"""
 
 from math import inf
 from random import Random
@@ -11,7 +11,7 @@ from scheduler.search.belief import GAINS, LOSSES, Belief
 from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.question import GainQuestion, HarmQuestion, Question
-from scheduler.search.state import Candidate, Hope, Trial, TrialRequest
+from scheduler.search.state import Candidate, Expectation, Trial, TrialRequest
 
 
 class Screen:
@@ -28,21 +28,21 @@ class Screen:
         self._tolerance = tolerance
         self.candidate, self._history, self._budget, self._beliefs = candidate, history, budget, beliefs
         evidence = max(1, budget.question_limit / tuning.EVIDENCE)
-        self._sought = [min(1, evidence * kind.size**2 * kind.share) ** 2 for kind in GAINS]
-        self.helps = self._gain_question(Purpose.SCREEN, candidate.targets, tuning.HELPS, self._sought)
+        self._detectable = [min(1, evidence * kind.size**2 * kind.share) ** 2 for kind in GAINS]
+        self.helps = self._gain_question(Purpose.SCREEN, candidate.targets, tuning.HELPS, self._detectable)
         self.helps.causes = [candidate.weakness] if candidate.weakness else []
-        self.carries: GainQuestion | None = None
+        self.generalises: GainQuestion | None = None
         self.harms: HarmQuestion | None = None
         self.failure: Outcome | None = None
         self.failed = 0
         self.looks = 1  # for side effects
         self.suspect: int | None = None  # a fixture to run again, as its failure may have been a fluke
         self._expected_failures = 0.0
-        self._dice = Random(f"{history.seed} {candidate.number}")
+        self._random = Random(f"{history.seed} {candidate.number}")
 
     @property
     def questions(self) -> list[Question]:
-        return [question for question in (self.helps, self.carries, self.harms) if question]
+        return [question for question in (self.helps, self.generalises, self.harms) if question]
 
     @property
     def fails_more(self) -> bool:
@@ -63,7 +63,7 @@ class Screen:
             return None
         commits = [candidate.commit or ""]
         if self._needs_parent(question, fixture):
-            commits.insert(self._dice.randrange(2), candidate.parent_commit)
+            commits.insert(self._random.randrange(2), candidate.parent_commit)
         return TrialRequest(question.purpose, candidate.number, candidate.round, fixture, tuple(commits))
 
     def take(self, question: Question, request: TrialRequest, trials: list[Trial]) -> tuple[Trial, Trial]:
@@ -74,8 +74,8 @@ class Screen:
         references = [trial for trial in trials if trial is not after]
         if not references and not history.timed:
             references = history.runs(parents[after.commit], fixture)
-        by_trail = history.pass_fail and not (history.is_large(Split.HELD_IN) and question is self.carries)
-        before = references[-1] if references and not by_trail else history.trails[fixture][-1]
+        by_recent = history.pass_fail and not (history.is_large(Split.HELD_IN) and question is self.generalises)
+        before = references[-1] if references and not by_recent else history.recent[fixture][-1]
         question.pending.discard(request)
         question.runs.append((fixture, after))
         question.take(fixture, [before] if history.pass_fail else references, after, paired=len(trials) == 2)
@@ -88,11 +88,11 @@ class Screen:
 
     def note_what_it_mends(self) -> None:
         self.candidate.mends = [cause for cause, count in self.helps.gone.items() if count > 0]
-        self.candidate.hope = self._hope(self.helps)
+        self.candidate.expected = self._expect(self.helps)
 
-    def probes(self) -> list[int]:
+    def validation(self) -> list[int]:
         """The held-out fixtures that the climb may run, and on which the change ought to help."""
-        allowed = set(self._history.probes)
+        allowed = set(self._history.validation)
         return [fixture for fixture in self._alike(Split.HELD_OUT) if fixture in allowed]
 
     def held_out_has_room(self) -> bool | None:
@@ -105,36 +105,39 @@ class Screen:
             room = any(not has_top or history.value(fixture) != history.top for fixture in seen)
         return room or history.dealt or (None if len(seen) < len(history.fixtures[Split.HELD_OUT]) else False)
 
-    def widen(self) -> None:
-        """Open the last two questions."""
+    def open_later_questions(self) -> None:
         candidate, history, alike = self.candidate, self._history, self._alike(Split.HELD_IN)
         self.helps.answer = True
         unshown = [fixture for fixture in alike if fixture not in candidate.shown and fixture not in candidate.targets]
-        probes = self.probes() if candidate.hope.held_out else []
-        fixtures = self._dice.sample(probes, len(probes)) or unshown or candidate.targets
+        validation = self.validation() if candidate.expected.held_out else []
+        fixtures = self._random.sample(validation, len(validation)) or unshown or candidate.targets
         if history.pass_fail and history.dealt:  # failures may be stale, or luck, so they are run on both commits
             fixtures = candidate.targets
         # A few fixtures out of many were chosen for the change, and the others may share far less in its gain.
-        weights = self._sought if history.is_large(Split.HELD_IN) else self.helps.belief.fit
-        self.carries = self._gain_question(Purpose.HOLD_OUT, fixtures, tuning.CARRIES, weights)
-        self.carries.causes = candidate.mends or self.helps.causes
+        weights = self._detectable if history.is_large(Split.HELD_IN) else self.helps.belief.fit
+        self.generalises = self._gain_question(Purpose.HOLD_OUT, fixtures, tuning.GENERALISES, weights)
+        self.generalises.causes = candidate.mends or self.helps.causes
         aimed = {*alike, *candidate.targets, *fixtures}
-        others = [f for f in (*history.seen[Split.HELD_IN], *history.probes) if f in history.trails and f not in aimed]
-        if others := [fixture for fixture in others if not history.pass_fail or history.passes(fixture)]:
-            unprobed = not probes and [fixture for fixture in others if history.split_of[fixture] is Split.HELD_OUT]
-            self.look_for_harm(self._dice.sample(unprobed or others, len(unprobed or others)), unprobed=bool(unprobed))
+        known = (f for f in (*history.seen[Split.HELD_IN], *history.validation) if f in history.recent)
+        others = [f for f in known if f not in aimed and (not history.pass_fail or history.passes(f))]
+        # With no held-out run to show its gain, a loss there is the likeliest side effect.
+        held_out = [] if validation else [f for f in others if history.split_of[f] is Split.HELD_OUT]
+        if others := held_out or others:
+            self.look_for_harm(self._random.sample(others, len(others)), unvalidated=bool(held_out))
 
-    def look_for_harm(self, fixtures: list[int], *, unprobed: bool) -> None:
+    def look_for_harm(self, fixtures: list[int], *, unvalidated: bool) -> None:
         belief = Belief(self._beliefs.setdefault(Purpose.CHECK, []), LOSSES, tuning.HARMS, [1] * len(LOSSES), inf)
         self.harms = HarmQuestion(fixtures, belief, self._history, self._budget, self.candidate.commit or "")
-        self.harms.unprobed, self.harms.tolerance = unprobed, self._tolerance
+        self.harms.unvalidated, self.harms.tolerance = unvalidated, self._tolerance
 
     def look_again(self) -> None:
         assert self.harms
         self.looks += 1
         self.harms.answer = None
         if self._history.pass_fail:
-            self.look_for_harm(list(filter(self._history.passes, self.harms.fixtures)), unprobed=self.harms.unprobed)
+            self.look_for_harm(
+                list(filter(self._history.passes, self.harms.fixtures)), unvalidated=self.harms.unvalidated
+            )
 
     def decide(self, question: Question, *, last_look: bool) -> bool | None:
         """Whether the change passes this question; None while more runs are worth their cost."""
@@ -144,15 +147,15 @@ class Screen:
 
     def conclude(self) -> None:
         """The change stays on the tip: settle what it may bring, and let its runs stand for the tip's."""
-        candidate, hopes = self.candidate, [self._hope(self.helps)]
-        if self.carries and self.carries.gains:
-            hopes.append(self._hope(self.carries))
-        candidate.hope.gain = fmean(max(0, hope.gain) for hope in hopes)
-        candidate.hope.variance = fmean(hope.variance for hope in hopes)
+        candidate, expectations = self.candidate, [self._expect(self.helps)]
+        if self.generalises and self.generalises.gains:
+            expectations.append(self._expect(self.generalises))
+        candidate.expected.gain = fmean(max(0, expected.gain) for expected in expectations)
+        candidate.expected.variance = fmean(expected.variance for expected in expectations)
         for fixture, trial in (run for question in self.questions for run in question.runs):
-            self._history.follow(fixture, trial)
+            self._history.add_recent(fixture, trial)
         for cause in candidate.mends:
-            if self.carries and self.carries.gone[cause] > 0:
+            if self.generalises and self.generalises.gone[cause] > 0:
                 self._history.clear(cause)
 
     def record_evidence(self) -> None:
@@ -161,8 +164,12 @@ class Screen:
             evidence.held_in = as_gain(self.helps.gain, Split.HELD_IN)
             evidence.targets = len(ran) if len(ran) < len(history.fixtures[Split.HELD_IN]) else 0
             evidence.score = None if evidence.targets else history.mean_of(ran).mean
-        if self.carries and self.carries.runs and history.split_of[self.carries.runs[0][0]] is Split.HELD_OUT:
-            evidence.held_out = as_gain(self.carries.gain, Split.HELD_OUT)
+        if (
+            self.generalises
+            and self.generalises.runs
+            and history.split_of[self.generalises.runs[0][0]] is Split.HELD_OUT
+        ):
+            evidence.held_out = as_gain(self.generalises.gain, Split.HELD_OUT)
         evidence.elsewhere = as_gain(self.harms.gain, None) if self.harms else None
         evidence.commits = list(self.candidate.parents)
 
@@ -175,13 +182,13 @@ class Screen:
         return GainQuestion(purpose, fixtures, belief, self._history, self._budget)
 
     def _needs_parent(self, question: Question, fixture: int) -> bool:
-        """Timings always do. A pass is held against the trail, and a first look only asks if the cause went."""
+        """Timings always do. A pass is held against the last run, and a first look only asks if the cause went."""
         history, candidate = self._history, self.candidate
         stored = len(history.runs(candidate.parent_commit, fixture))
         if history.timed or (history.relative and not history.exact):
             return True
         first_look = question is self.helps and not question.asked and not history.discrete
-        if history.pass_fail and history.is_large(Split.HELD_IN) and question is self.carries:
+        if history.pass_fail and history.is_large(Split.HELD_IN) and question is self.generalises:
             return not (history.exact and stored)
         if history.pass_fail or (first_look and candidate.weakness in history.named_causes(fixture)):
             return False
@@ -194,16 +201,12 @@ class Screen:
             return [fixture for fixture in history.seen[split] if not causes.isdisjoint(history.causes(fixture))]
         return [fixture for fixture in history.seen[split] if history.has_room(fixture)]
 
-    def _share(self) -> float:
-        """Of held-in, that is like them. Those in a sample were chosen for being so, and count for less."""
-        history, targets = self._history, self.candidate.targets
-        alike = self._alike(Split.HELD_IN) or targets
-        unrun = 1 - len(history.seen[Split.HELD_IN]) / len(history.fixtures[Split.HELD_IN])
-        return history.share(alike) - unrun * history.share(set(alike) & set(targets)) / 2
-
-    def _hope(self, question: GainQuestion) -> Hope:
-        history, effect, share, spread = self._history, question.effect, self._share(), self._history.noise.spread()
+    def _expect(self, question: GainQuestion) -> Expectation:
+        history, effect, spread = self._history, question.effect, self._history.noise.spread()
+        share = history.share(self._alike(Split.HELD_IN) or self.candidate.targets)
         if not history.discrete and not history.relative:  # a few runs say little of the size
             effect = fmean([question.belief.size * spread.usual, *[max(0, effect)] * bool(question.gains)])
         square = abs(effect) if history.pass_fail else effect**2
-        return Hope(share * effect, max(0, share * square - (share * effect) ** 2), self.candidate.hope.held_out)
+        return Expectation(
+            share * effect, max(0, share * square - (share * effect) ** 2), self.candidate.expected.held_out
+        )

@@ -88,7 +88,7 @@ class Code(Protocol):
 
 
 @dataclass(slots=True)
-class Hope:
+class Expectation:
     """What the climb expects of a change over a whole split, in the metric's units."""
 
     gain: float = 0
@@ -117,7 +117,7 @@ class Candidate:
     targets: list[int] = field(default_factory=list)  # the fixtures that it is screened on
     mends: list[str] = field(default_factory=list)  # the causes that went away there
     parents: dict[str, str] = field(default_factory=dict)  # of each commit that it has been
-    hope: Hope = field(default_factory=Hope)
+    expected: Expectation = field(default_factory=Expectation)
     reviewed: bool = False
 
 
@@ -161,9 +161,9 @@ class Memory:
     rounds: int = 0  # serial numbers given to pairs so far
     climbed: int = 0  # runs that the climb had made when the last proof began
     # After a failed proof: the tip's first changes that were found harmless, and those among which the fault lies.
-    acquitted: int = 0
-    accused: int = 0
-    charge: Verdict | None = None
+    bisect_good: int = 0
+    bisect_bad: int = 0
+    bisect_verdict: Verdict | None = None
     tried: list[int] = field(default_factory=list)  # the changes of the last proof, if it left them on the tip
     tried_gain: Gain | None = None
     tried_last: bool = False  # it had all that was left, so there is no point in another

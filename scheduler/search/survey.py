@@ -10,7 +10,7 @@ from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.state import Trial, TrialRequest
 
-ALARM_STREAK = 40  # passes in a row, after which a failure is more likely the change's doing than the fixture's
+STABLE_STREAK = 40  # passes in a row, after which a failure is more likely the change's doing than the fixture's
 SURE_SAMPLE = 200  # fixtures, from which a mean that is far beyond a target need not be checked on the rest
 
 
@@ -18,7 +18,7 @@ class Survey:
     def __init__(self, history: History, budget: RunBudget, root: str) -> None:
         self._history, self._budget, self._root = history, budget, root
         self._sample = history.fixtures[Split.HELD_IN][: tuning.BASELINE_SAMPLE]
-        self._due = dict.fromkeys(self._sample + history.probes[: tuning.BASELINE_SAMPLE])
+        self._due = dict.fromkeys(self._sample + history.validation[: tuning.BASELINE_SAMPLE])
         self._exploring: dict[int, None] = {}
         self.pending: dict[TrialRequest, None] = {}
         self._repeats = 0
@@ -38,7 +38,7 @@ class Survey:
     def can_propose(self) -> bool:
         """The last few baseline runs change little in what is mined, and are not waited for."""
         runs = [self._history.runs(self._root, fixture) for fixture in self._sample]
-        settled = sum(bool(trials) and not self._may_be_fluke(trials) for trials in runs)
+        settled = sum(bool(trials) and not self._may_be_flaky(trials) for trials in runs)
         return bool(self._scored or self._reaches_gate) and (self.complete or settled >= 0.7 * len(runs))
 
     @property
@@ -53,7 +53,7 @@ class Survey:
         if self._scored or self._reaches_gate:
             return None
         runs = [self._history.runs(self._root, fixture) for fixture in self._sample]
-        if not all(runs) or any(map(self._may_be_fluke, runs)):
+        if not all(runs) or any(map(self._may_be_flaky, runs)):
             return None
         return next(iter(runs[0][-1].causes), "it gave no score")
 
@@ -66,15 +66,15 @@ class Survey:
         if self._scored and lacking and (due is None or self._history.split_of[due] is Split.HELD_OUT):
             history = self._history  # failures first: it is they that changes are screened on
             fixtures = [fixture for fixture in self._scored if history.has_room(fixture)] or self._scored
-            fixture = min(fixtures, key=lambda f: len(history.trails[f]) + sum(r.fixture == f for r in self.pending))
+            fixture = min(fixtures, key=lambda f: len(history.recent[f]) + sum(r.fixture == f for r in self.pending))
             return TrialRequest(Purpose.RECHECK, None, 0, fixture, (self._root,))
         return None if due is None else TrialRequest(Purpose.BASELINE, 0, 0, due, (self._root,))
 
-    def explore_held_out(self, *, probes: bool, beyond: bool) -> bool:
+    def explore_held_out(self, *, validation: bool, beyond: bool) -> bool:
         """Run the best on more of held-out, to find fixtures with a weakness. Gives whether that is under way."""
         history, limit = self._history, self._budget.question_limit
-        reach = history.fixtures[Split.HELD_OUT] if beyond else history.probes if probes else []
-        unrun = [fixture for fixture in reach[: 4 * limit] if fixture not in history.trails]
+        reach = history.fixtures[Split.HELD_OUT] if beyond else history.validation if validation else []
+        unrun = [fixture for fixture in reach[: 4 * limit] if fixture not in history.recent]
         self._exploring.update(dict.fromkeys(unrun[: tuning.BASELINE_SAMPLE // 2]))
         return bool(unrun)
 
@@ -83,21 +83,21 @@ class Survey:
         fixture = next((fixture for fixture in self._exploring if fixture not in busy), None)
         return None if fixture is None else TrialRequest(Purpose.RECHECK, None, 0, fixture, (best,))
 
-    def next_alarm_test(self, best: str) -> TrialRequest | None:
+    def next_stability_run(self, best: str) -> TrialRequest | None:
         """A job that can afford to look for a slight harm to all first finds a few fixtures that always pass."""
         history, limit = self._history, self._budget.question_limit
         if (
             not history.pass_fail
             or history.exact
             or not self.complete
-            or limit < 2 * ALARM_STREAK
+            or limit < 2 * STABLE_STREAK
             or self._repeats > 2 * limit
         ):
             return None
         out = Counter(request.fixture for request in self.pending)
         passing = sorted(filter(history.passes, history.seen[Split.HELD_IN]), key=history.streak, reverse=True)
         short = (
-            f for f in passing[: tuning.FAILURES_SHOWN] if history.streak(f) + out[f] < ALARM_STREAK and out[f] < 4
+            f for f in passing[: tuning.FAILURES_SHOWN] if history.streak(f) + out[f] < STABLE_STREAK and out[f] < 4
         )
         return next((TrialRequest(Purpose.RECHECK, None, 0, fixture, (best,)) for fixture in short), None)
 
@@ -110,11 +110,11 @@ class Survey:
         if len(busy) >= width or not self.complete:
             return None
         held_in, seen = history.fixtures[Split.HELD_IN], history.seen[Split.HELD_IN]
-        unrun = (f for f in held_in[max(0, len(seen) - width) :] if f not in history.trails)
+        unrun = (f for f in held_in[max(0, len(seen) - width) :] if f not in history.recent)
         fixture = next((f for f in unrun if f not in busy), None)
         if fixture is None:
-            stale = (f for f in seen if history.trails[f][-1].id <= self._stale_before and f not in busy)
-            fixture = min(stale, key=lambda f: history.trails[f][-1].id, default=None)
+            stale = (f for f in seen if history.recent[f][-1].id <= self._stale_before and f not in busy)
+            fixture = min(stale, key=lambda f: history.recent[f][-1].id, default=None)
         return None if fixture is None else TrialRequest(Purpose.RECHECK, None, history.clearings, fixture, (commit,))
 
     def check_target(self, best: str, target: float) -> tuple[bool, TrialRequest | None]:
@@ -139,7 +139,7 @@ class Survey:
         if request.purpose is Purpose.BASELINE:
             self._due.pop(request.fixture, None)
         else:
-            self._repeats += request.fixture in self._history.trails
+            self._repeats += request.fixture in self._history.recent
 
     def drop(self, request: TrialRequest) -> None:
         del self.pending[request]
@@ -151,13 +151,13 @@ class Survey:
         self.pending.pop(request, None)
         self._exploring.pop(fixture, None)
         history.failures.note(trial.score is None)
-        history.follow(fixture, trial, request.round)
+        history.add_recent(fixture, trial, request.round)
         if request.purpose is not Purpose.BASELINE:
             return
         if history.split_of[fixture] is Split.HELD_IN:
             self._scored += [fixture] * (trial.score is not None)
             self._reaches_gate |= trial.outcome is Outcome.GATE_FAILED
-        if self._may_be_fluke(history.runs(self._root, fixture)):
+        if self._may_be_flaky(history.runs(self._root, fixture)):
             self._due = {fixture: None} | self._due
 
     @property
@@ -165,5 +165,5 @@ class Survey:
         return min(tuning.REPEATS * (1 + 2 * self._history.pass_fail), self._budget.question_limit - 4)
 
     @staticmethod
-    def _may_be_fluke(trials: list[Trial]) -> bool:
+    def _may_be_flaky(trials: list[Trial]) -> bool:
         return len(trials) == 1 and trials[0].score is None and trials[0].outcome is not Outcome.TIMED_OUT

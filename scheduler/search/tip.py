@@ -103,9 +103,9 @@ class Tip:
             if candidate.parent_commit == self.head[1]:
                 memory.tip.append(candidate.number)
             elif not self.push(candidate):
-                self.give_way(candidate)
+                self.ask_for_redo(candidate)
 
-    def give_way(self, candidate: Candidate) -> None:
+    def ask_for_redo(self, candidate: Candidate) -> None:
         """A change that helped no longer applies: a proposer is asked to make it again."""
         self._memory.redo.append(candidate.number)
         for cause in candidate.mends if candidate.status is not Status.SCREENING else ():

@@ -7,22 +7,22 @@
 BASELINE_SAMPLE = 32
 REPEATS = 8
 # The part of a large held-out split that the climb may run. The proof draws from the rest.
-PROBE_SHARE = 0.25
+VALIDATION_SHARE = 0.25
 
 # Failures in one brief: each costs a few runs to find, and one to screen on.
 FAILURES_SHOWN = 4
 # Proposals at work on one weakness while slots are idle: most fail, so one at a time is slow.
-RACERS = 4
+PARALLEL_PROPOSALS = 4
 # One such part of the candidates, or its square of the money, is at work at once, so that the rest can learn from it.
 GENERATIONS = 4
 
 # What a job believes before it has results of its own: that a change helps where it was aimed, that it then helps
 # on fixtures which its author did not see, and that it does harm elsewhere.
 HELPS = 0.4
-CARRIES = 0.8
+GENERALISES = 0.8
 HARMS = 0.4
 # That a gain shows in a cause that goes or in CPU time, and not in the score alone.
-CLUE_WEIGHT = 0.4
+PROXY_WEIGHT = 0.4
 # That a pass/fail fixture's second run differs from its first.
 FLIPS = 0.2
 # The changes or runs that each of these beliefs counts for.
@@ -34,14 +34,14 @@ USUAL_HARM = 0.012
 LIKELY = 0.8
 RISK = 0.05
 # Where runs pass or fail, the chance that still gets it stacked once it has run on each failure that it was shown.
-FAIR = 0.6
+LIKELY_PASS_FAIL = 0.6
 # It is dropped at this share of a new proposal's chance, where that costs no more than a run.
 GIVE_UP = 0.35
 # Each plain side effect that a job meets adds so many times a question's runs to its search for the next.
-WARINESS = 5
+EFFORT_PER_HARM = 5
 # No question takes more than one such part of the job's runs, nor so many times what another candidate would cost.
 QUESTIONS_PER_JOB = 40
-PATIENCE = 7
+QUESTION_TO_CANDIDATE = 7
 # The squared standard deviations that a question's runs must be able to add up to, for an effect to be sought.
 EVIDENCE = 12
 # The runs that a job is reckoned to have, where they cost no money and little time.
@@ -53,8 +53,8 @@ FREE_PROOF_SHARE = 0.6
 PAID_PROOF_SHARE = 0.04
 # The part of the money that is kept back for the last proof, at most; or twice that, if no proof could take less.
 RESERVE_SHARE = 0.25
-# The share of a hoped gain to expect: the runs that chose a change flatter it.
-TRUST = 0.7
+# The share of a screen's estimate of a gain to expect: the runs that chose a change flatter it.
+SHRINKAGE = 0.7
 # A proof may take so many times its expected pairs.
 PROOF_OVERRUN = 3.0
 # Pairs that a proof takes where they are cheap: they miss a loss on one run in eight once in 70 proofs.

@@ -34,7 +34,7 @@ def plan_at_plateau(loaded: LoadedJob) -> ForkPlan | None:
     """The greatest gain may be what blocks a greater one, so the fork starts just before it, and does without it."""
     stored, candidates = loaded.stored, loaded.search.candidates
     kept = [keep.experiment for keep in stored.keeps]
-    gains = {number: candidates[number].hope.gain for number in kept}
+    gains = {number: candidates[number].expected.gain for number in kept}
     untried = [number for number in gains if number not in stored.inverted]
     unlimited = loaded.candidates is None and loaded.search.spends  # a fork would take the money of the last proof
     if unlimited or loaded.open_forks or not untried or len(stored.inverted) >= loaded.spec.stop.forks:

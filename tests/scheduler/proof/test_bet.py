@@ -30,9 +30,9 @@ def play(bet, score, dice, pairs, gain=0):
 
 
 @pytest.mark.parametrize("shape", SCORES)
-@pytest.mark.parametrize(("hoped", "square"), [(0, 0), (1, 2), (0.001, 0.00001)])
-def test_an_equal_commit_wins_at_most_as_often_as_alpha_whatever_was_hoped(shape, hoped, square):
-    wins = sum(play(Bet(0.1, 30, hoped, square), SCORES[shape], Random(seed), 30) for seed in range(400))
+@pytest.mark.parametrize(("expected", "square"), [(0, 0), (1, 2), (0.001, 0.00001)])
+def test_an_equal_commit_wins_at_most_as_often_as_alpha_whatever_was_expected(shape, expected, square):
+    wins = sum(play(Bet(0.1, 30, expected, square), SCORES[shape], Random(seed), 30) for seed in range(400))
     assert wins <= 0.1 * 400 + 1.65 * sqrt(400 * 0.1 * 0.9)
 
 

@@ -8,7 +8,7 @@ import pytest
 from farm.job.spec import AcceptSpec
 from farm.words import Split
 from scheduler.proof.rule import Proof, Terms, Verdict
-from scheduler.proof.sample import Lot
+from scheduler.proof.sample import Sampler
 
 SPLITS = (Split.HELD_IN, Split.HELD_OUT)
 
@@ -22,13 +22,15 @@ def verdict(run, seed=0, *, noisy=(), maximise=True, margin=None, split=Split.HE
     """`run(dice, fixture, changed)` gives a Run. Fixtures 0 to 3 are held-in, and 4 to 7 held-out."""
     terms = Terms(0.025, 0.5, 1, split, dict.fromkeys(SPLITS, 4), 32, 60, margin, list(noisy))
     proof, dice = Proof(AcceptSpec(**rule), terms, maximise=maximise), Random(seed)
-    lots = {split: Lot(dict.fromkeys(range(4 * at, 4 * at + 4), 1), str(seed)) for at, split in enumerate(SPLITS)}
+    samplers = {
+        split: Sampler(dict.fromkeys(range(4 * at, 4 * at + 4), 1), str(seed)) for at, split in enumerate(SPLITS)
+    }
     for pairs in count():
         if (found := proof.verdict()) is not Verdict.OPEN:
             return found
         assert pairs < 300
         split = None if proof.suspects else min(proof.wanted(), key=proof.pairs)
-        fixture = lots[split].draw(proof.pairs(split)) if split else proof.suspects[0]
+        fixture = samplers[split].draw(proof.pairs(split)) if split else proof.suspects[0]
         proof.take(split, fixture, run(dice, fixture, False), run(dice, fixture, True))
 
 
@@ -98,5 +100,5 @@ def test_a_simplification_passes_at_the_same_score_and_never_at_a_loss(loss, exp
 
 
 def test_a_lot_draws_every_fixture_once_before_any_twice_and_heavy_ones_more_often():
-    assert sorted(map(Lot(dict.fromkeys(range(9), 1), "seed").draw, range(9))) == list(range(9))
-    assert 850 < sum(map(Lot({0: 1, 1: 9}, "seed").draw, range(1000))) < 950
+    assert sorted(map(Sampler(dict.fromkeys(range(9), 1), "seed").draw, range(9))) == list(range(9))
+    assert 850 < sum(map(Sampler({0: 1, 1: 9}, "seed").draw, range(1000))) < 950

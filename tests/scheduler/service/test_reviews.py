@@ -31,7 +31,7 @@ def test_a_change_is_reviewed_once_before_its_proof_and_a_restart_remembers_the_
     rig.complete(claim)
     rig.until(lambda: rig.experiments(job_id)[1].status == Status.PROVING)
     rig.crash()
-    assert rig.driver(job_id).loaded.search._budget.spent == 0.25
+    assert rig.driver(job_id).loaded.search.budget.spent == 0.25
     rig.finish(job_id)
     assert (rig.experiments(job_id)[1].cost_usd, reviews(rig)) == (0.25, 1)
     assert "fix" in rig.branch(job_id)
