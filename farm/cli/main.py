@@ -1,6 +1,7 @@
 """The `farm` command. Each subcommand's module is imported only when it is called, so that all start quickly."""
 
 import gc
+import os
 import pkgutil
 import sys
 from typing import Annotated, Any, NamedTuple
@@ -96,6 +97,7 @@ def farm(
 
 def main() -> None:
     gc.disable()  # until the command is loaded: imports leave no garbage, and looking for it takes a third of `status`
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every package's metadata
     app = typer.Typer(
         cls=LazyGroup,
         callback=farm,
@@ -107,3 +109,5 @@ def main() -> None:
         app(prog_name="farm")
     except (FarmError, Outage) as error:
         sys.exit(f"Error: {printable(str(error))}")
+    finally:
+        gc.freeze()  # or Python would look for garbage several times more on its way out

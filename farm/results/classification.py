@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from farm.results.text import count
+from farm.results.wording import is_graded_by_answer
 from farm.store import reading
 from farm.store.reading import Job
 from farm.words import Purpose
@@ -63,13 +64,12 @@ class ClassTables:
 
 def classification_of(conn: Connection, job: Job) -> Classification | None:
     """On the fixtures that both commits ran. None unless the prompt runner scores the job's answers as classes."""
-    evaluate = job.spec["evaluate"]
-    if evaluate.get("runner") != "prompt" or evaluate.get("verify") or evaluate.get("judge"):
+    if not is_graded_by_answer(job):
         return None
-    from farm.job.fixtures.grading import grader_of  # late, so that other jobs' `farm status` loads none of it
+    from farm.job.fixtures.grading import grader_of  # late, so that other jobs' `status --json` loads none of it
     from farm.job.spec import PromptSpec
 
-    grader = grader_of(conn, job.source_id or job.id, PromptSpec(**evaluate.get("prompt") or {}))
+    grader = grader_of(conn, job.source_id or job.id, PromptSpec(**job.spec["evaluate"].get("prompt") or {}))
     commits = list(dict.fromkeys([job.root_commit, job.best_commit]))
     for purpose in (Purpose.MEASURE, Purpose.SEALED, None) if grader.classes else ():
         sides = [_labellings(conn, job, commit, grader, purpose) for commit in commits]

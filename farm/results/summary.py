@@ -4,12 +4,12 @@ import math
 import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
 from farm.evidence import Gain, Scoreboard
 from farm.results import wording
-from farm.results.classification import ClassTables, class_tables, classification_of
 from farm.results.overview import Overview, change_text, measured_means, overview_of
 from farm.results.text import count, dollars, duration, escape_for_github, figures
 from farm.results.wording import branch_of, gain_words, maximises, metric_of, split_name, standing_text
@@ -17,6 +17,9 @@ from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import Experiment, Job
 from farm.words import JobState, Split, Status
+
+if TYPE_CHECKING:
+    from farm.results.classification import ClassTables
 
 CHANGES_IN_MARKDOWN = 100  # a pull request's text may have 65,536 characters
 EXAMPLES = 3  # of fixtures that got better, and of those that got worse
@@ -75,7 +78,7 @@ class Summary:
     next: ChangeGroup | None
     examples_text: str
     examples: list[Example]
-    classes: ClassTables | None
+    classes: "ClassTables | None"
     facts: dict[str, str]
 
 
@@ -199,6 +202,15 @@ def examples_of(conn: Connection, job: Job) -> tuple[str, list[Example]]:
     return text, better[:EXAMPLES] + worse[:EXAMPLES]
 
 
+def _classes(conn: Connection, job: Job) -> "ClassTables | None":
+    if not wording.is_graded_by_answer(job):
+        return None
+    from farm.results.classification import class_tables, classification_of  # late, for other jobs' `farm status`
+
+    found = classification_of(conn, job)
+    return class_tables(found) if found else None
+
+
 def take_command(job: Job) -> str:
     """A branch that once moved and now cannot is checked out, or has the user's commits, so a new one is named."""
     branch, pull = branch_of(job), ["farm", "pull", job.name]
@@ -245,7 +257,7 @@ def summarise(conn: Connection, job: Job) -> Summary:
         next=_next(conn, job),
         examples_text=examples_text,
         examples=examples,
-        classes=class_tables(found) if (found := classification_of(conn, job)) else None,
+        classes=_classes(conn, job),
         facts=_facts(job, counts),
     )
 

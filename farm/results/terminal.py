@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from farm.results.overview import Overview
@@ -12,6 +11,8 @@ from farm.results.text import count, dollars, one_line, printable
 from farm.words import Status
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from farm.results.summary import ChangeGroup, Summary
 
 STYLES: Mapping[str, str] = {
@@ -40,15 +41,17 @@ def new_console() -> Console:
     return console
 
 
-def new_table(*headings: str) -> Table:
+def new_table(*headings: str) -> "Table":
     """A heading that starts with `>` is aligned to the right."""
+    from rich.table import Table  # late, as most summaries have none
+
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(heading.lstrip(">"), justify="right" if heading[:1] == ">" else "left", overflow="fold")
     return table
 
 
-def print_table(console: Console, table: Table) -> None:
+def print_table(console: Console, table: "Table") -> None:
     with console.capture() as drawn:
         console.print(table)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
@@ -74,14 +77,15 @@ def _print_state(console: Console, job: Overview, name: str) -> None:
 
 
 def _print_groups(console: Console, groups: list["ChangeGroup"], indent: str) -> None:
-    room = CHANGES_SHOWN
+    lines, room = [], CHANGES_SHOWN
     for group in groups:
         if room > 0:
-            _say(console, f"{indent}{group.text}", "dim" if indent else "bold")
-            _say(console, "\n".join(f"{indent}  #{number} {one_line(text)}" for number, text in group.changes[:room]))
+            lines.append(Text(printable(indent + group.text), "dim" if indent else "bold"))
+            lines += [Text(f"{indent}  #{number} {one_line(text)}") for number, text in group.changes[:room]]
         room -= len(group.changes)
     if room < 0:
-        _say(console, f"{indent}And {count(-room, 'more change')}, which `farm log` lists.", "dim")
+        lines.append(Text(f"{indent}And {count(-room, 'more change')}, which `farm log` lists.", "dim"))
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def _print_top(console: Console, lines: list[list[str]]) -> None:
@@ -123,7 +127,7 @@ def print_summary(console: Console, summary: "Summary") -> None:
     print_facts(console, summary.facts | ({"Take it": summary.take} if summary.take else {}))
 
 
-def jobs_table(jobs: list[Overview], last_heading: str, last_column: Mapping[int, str]) -> Table:
+def jobs_table(jobs: list[Overview], last_heading: str, last_column: Mapping[int, str]) -> "Table":
     table = new_table("Job", "State", "Result", ">Kept", ">Proposals", ">Cost", last_heading)
     for job in jobs:
         table.add_row(

@@ -28,6 +28,11 @@ def maximises(job: Job) -> bool:
     return bool(direction == "max" if direction else metric_of(job) not in (*MEASURED, *MODEL_USAGE))
 
 
+def is_graded_by_answer(job: Job) -> bool:
+    evaluate = job.spec["evaluate"]
+    return evaluate.get("runner") == "prompt" and not (evaluate.get("verify") or evaluate.get("judge"))
+
+
 def split_name(split: str | None) -> str:
     """Gains that name no split were measured on held-in."""
     return (split or Split.HELD_IN).replace("_", "-")

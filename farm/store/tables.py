@@ -96,7 +96,7 @@ class Pack(SQLModel, table=True):
 
 
 class Experiment(SQLModel, table=True):
-    __table_args__ = (UniqueConstraint("job_id", "number"),)
+    __table_args__ = (UniqueConstraint("job_id", "number"), Index("experiment_by_status", "job_id", "status", "number"))
 
     id: int = Field(default=None, primary_key=True)
     job_id: int = Field(foreign_key="job.id")
