@@ -1,18 +1,25 @@
 """What a trial, a proposal or a labelling is given to work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
+from sqlmodel import col, select
 
+from farm.git.mirror import Mirror
 from farm.store.database import Database, persistently
 from farm.store.jobs import get_job, get_memo, memos_on, put_memo
-from farm.store.tables import Json
+from farm.store.tables import Fixture, Json
+from farm.words import Split
 from workers.meter import Meter
 from workers.workspace.provider import WorkspaceProvider
-from workers.workspace.workspace import JobContext
+from workers.workspace.workspace import JobContext, Workspace
+from workers.workspace.worktrees.objects import Blob
+
+Value = TypeVar("Value", bound=BaseModel)
 
 
 @dataclass(slots=True)
@@ -21,15 +28,43 @@ class Context(JobContext):
 
     provider: WorkspaceProvider
     meter: Meter
-    work_id: int | None = None
 
+    @property
+    def mirror(self) -> Mirror:
+        return self.provider.mirror(self.job)
 
-# A job's memos, which its forks share. As a memo never changes, each worker reads it once.
+    @property
+    def base_commit(self) -> str:
+        """The user's own code. A fork starts from another commit, but is held to this one too."""
+        job = self.job
+        return _root_of(self.db, job.key, job.source_id) if job.source_id else job.root_commit
 
-Value = TypeVar("Value", bound=BaseModel)
+    def read(self, commit: str, path: str) -> bytes | None:
+        objects = self.provider.objects(self.job)
+        node = objects.tree_of(commit).find(path.removeprefix("./"))
+        return objects.read(node.id) if isinstance(node, Blob) else None
+
+    def built(self, commit: str, beside: Workspace | None = None) -> AbstractContextManager[Workspace]:
+        """A clean workspace of the commit, built. Raises Crash where its `setup` or `build` fails."""
+        return self.provider.workspace(self, commit, built=True, beside=beside)
+
+    def held_in_ids(self) -> Sequence[int]:
+        """Empty for a job without fixtures."""
+        own = Fixture.job_id == (self.job.source_id or self.job.id)
+        wanted = select(Fixture.id).where(own, Fixture.split == Split.HELD_IN, Fixture.kind != "implicit")
+        with self.db.read() as conn:
+            return conn.scalars(wanted.order_by(col(Fixture.id))).all()
+
+    def held_in_fixtures(self, ids: Sequence[int] = ()) -> list[Fixture]:
+        """Those of these that a model may see and run; without any ids, the job's first three."""
+        held_in = self.held_in_ids()
+        found = sorted({*held_in} & {*ids}) if ids else held_in[:3]
+        return [self.provider.fixture(self.job, fixture_id) for fixture_id in found]
 
 
 class Memos(Generic[Value]):
+    """Results that a job stores once, and shares with its forks. As none ever changes, each worker reads it once."""
+
     def __init__(self, context: Context, topic: str, kind: type[Value]) -> None:
         self._db, self._job, self._topic, self._kind = context.db, context.job, topic, kind
         self._job_id = context.job.source_id or context.job.id
@@ -53,12 +88,6 @@ class Memos(Generic[Value]):
         with self._db.read() as conn:
             found = memos_on(conn, self._job_id, self._topic)
         return {key: self._kind.model_validate(value) for key, value in found.items()}
-
-
-def base_commit(context: Context) -> str:
-    """The user's own code. A fork starts from another commit, but is held to this one too."""
-    job = context.job
-    return _root_of(context.db, job.key, job.source_id) if job.source_id else job.root_commit
 
 
 @lru_cache(maxsize=4096)

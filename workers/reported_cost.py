@@ -19,9 +19,9 @@ _unexpected: set[tuple[str, str]] = set()  # jobs' commands that reported a cost
 
 @dataclass(slots=True)
 class ReportedCost:
-    usd: float | None = None  # None: unknown, so the run counts as the command's dearest
+    usd: float | None = None  # None: unknown, so the run counts as the command's most costly
 
-    def take(self, usd: float, *, succeeded: bool) -> None:
+    def report(self, usd: float, *, succeeded: bool) -> None:
         """A run that failed may have spent money without getting to say so."""
         self.usd = usd if usd or succeeded else None
 
@@ -38,7 +38,7 @@ def reported_cost(context: Context, command: str | None, *, network: bool | None
         (context.spec.sandbox.network if network is None else network)
         or key in job.reported_costs
         or (job.key, key) in _unexpected
-        or _speaks_of_cost(context, command)
+        or _mentions_cost(context, command)
     )
     handle = context.meter.reserve_run(key) if expected else None
     try:
@@ -51,9 +51,9 @@ def reported_cost(context: Context, command: str | None, *, network: bool | None
             context.meter.charge(key, cost.usd)
 
 
-def _speaks_of_cost(context: Context, command: str) -> bool:
+def _mentions_cost(context: Context, command: str) -> bool:
     """A command with no network can pay nobody, but it may still put a price on its work."""
-    mirror, root = context.provider.mirror(context.job), context.job.root_commit
+    mirror, root = context.mirror, context.job.root_commit
     mirror.ensure(root)
     return _in_command(command) or _in_commit(mirror.path, root)
 

@@ -11,20 +11,19 @@ from farm.job.shell import named_paths
 from farm.messages import Review, ReviewOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Json, Reply, ToolCall, ask, mistakes, tool, tool_result
+from farm.model.chat import Json, Reply, ToolCall, ask, describe_errors, tool, tool_result
 from farm.model.roles import review_model
-from farm.model.service import Rejected
+from farm.model.service import TooLong
 from farm.results.text import one_line, printable
 from farm.store.tables import Fixture
 from farm.words import MEASURED
-from workers.context import Context, Memos, base_commit
+from workers.context import Context, Memos
+from workers.crashes import Crash
 from workers.prompts import render
 from workers.proposers.editor import Editor, ToolError
 from workers.proposers.tools import ReadFile, SearchFiles
 from workers.trial.baseline import measures_speed, printed_unit
 from workers.trial.checks import TIMED_OUT, Counterexample, ReviewInput
-from workers.trial.crashes import Crash
-from workers.trial.fixtures import held_in_fixtures
 from workers.trial.outputs import STATUS
 
 TURNS, MOST_INPUTS = 5, 8
@@ -45,16 +44,14 @@ class ReviewCost(BaseModel):
 
 def run_review(context: Context, order: ReviewOrder) -> Review:
     caller, spent = Caller(context), Memos(context, "review", ReviewCost)
-    sample = next(iter(held_in_fixtures(context, [])), None)
+    sample = next(iter(context.held_in_fixtures()), None)
     allowance = context.spec.review.share * context.spec.stop.usd - sum(one.usd for one in spent.all().values())
     try:
         report = _ask(context, caller, order, sample, allowance)
-    except Rejected as rejected:
-        if not rejected.too_long:
-            raise
+    except TooLong:
         report = _unreviewed("it is too long for the model")
     spent.put(f"{order.parent} {order.commit}", ReviewCost(usd=caller.cost_usd))
-    inputs = report.inputs[:MOST_INPUTS] if _must_behave_alike(context) else []
+    inputs = report.inputs[:MOST_INPUTS] if _must_keep_behaviour(context) else []
     differences = (_difference(context, order, given, sample) for given in inputs)
     return Review(
         difference=printable(next(filter(None, differences), "")),
@@ -63,7 +60,7 @@ def run_review(context: Context, order: ReviewOrder) -> Review:
     )
 
 
-def _must_behave_alike(context: Context) -> bool:
+def _must_keep_behaviour(context: Context) -> bool:
     """Only a change that saves time or memory should leave all results alone. Others are made to change them."""
     evaluate = context.spec.evaluate
     saves = evaluate.metric in MEASURED or measures_speed(context)
@@ -79,7 +76,7 @@ def _runs_fixtures(context: Context, sample: Fixture | None) -> bool:
 def _ask(
     context: Context, caller: Caller, order: ReviewOrder, sample: Fixture | None, allowance: float
 ) -> ReviewReport:
-    mirror, spec = context.provider.mirror(context.job), context.spec
+    mirror, spec = context.mirror, context.spec
     mirror.ensure(order.parent, order.commit)
     patch = git(mirror.path, "diff-tree", "-p", f"-U{CONTEXT_LINES}", "--no-renames", order.parent, order.commit)
     if len(diff := patch.decode(errors="replace").replace("\0", "")) > LONGEST_DIFF:
@@ -89,7 +86,7 @@ def _ask(
         "review",
         spec=spec,
         scripts=_scripts(context),
-        alike=_must_behave_alike(context),
+        keep_behaviour=_must_keep_behaviour(context),
         sample=sample if _runs_fixtures(context, sample) else None,
         sample_text=sample and (sample.content.decode() if sample.kind == "row" else input_text(sample)),
         sample_files=sample and sample.kind == "folder" and [member.path for member in members_of(sample.content)],
@@ -100,24 +97,24 @@ def _ask(
         *([tool("read", ReadFile), tool("search", SearchFiles)] if allowance > 0 else []),
     ]
     request = {"tools": tools, "system": [text_block(system, "5m")], "messages": messages}
-    settings, last, flaw = spec.review.model_copy(update={"model": review_model(spec)}), False, ""
+    settings, last, problem = spec.review.model_copy(update={"model": review_model(spec)}), False, ""
     for turn in range(TURNS):
         reply = ask(caller, settings, request | {"cache_control": {"type": "ephemeral"}}, spec.propose.fallbacks)
-        if reply.flaw:
-            return _unreviewed(reply.flaw)
+        if reply.problem:
+            return _unreviewed(reply.problem)
         try:
             if given := reply.arguments("report", "suspicion"):
                 return ReviewReport.model_validate(given[0])
-            flaw, answer = "the model gave no report", _look(editor, reply)
+            problem, answer = "the model gave no report", _serve_reads(editor, reply)
         except ValidationError as error:
-            flaw = f"the report was malformed: {mistakes(error)}"
-            answer = reply.corrected(flaw)[-1]["content"]
+            problem = f"the report was malformed: {describe_errors(error)}"
+            answer = reply.corrected(problem)[-1]["content"]
         if last:
             break
         if last := turn == TURNS - 2 or caller.cost_usd >= allowance or not reply.uses_tools:
             answer.append(text_block("Your next reply is the last: call `report` in it."))
         messages += reply.answered(answer)
-    return _unreviewed(flaw)
+    return _unreviewed(problem)
 
 
 def _scripts(context: Context) -> dict[str, str]:
@@ -125,16 +122,15 @@ def _scripts(context: Context) -> dict[str, str]:
     evaluate = context.spec.evaluate
     named = (name for command in (evaluate.run, evaluate.verify) for name in named_paths(command or ""))
     paths = [name.path for name in named if name.role == "program"]
-    contents = {path: context.provider.read(context.job, base_commit(context), path) for path in paths}
+    contents = {path: context.read(context.base_commit, path) for path in paths}
     return {path: text.decode(errors="replace") for path, text in contents.items() if text and b"\0" not in text}
 
 
-def _look(editor: Editor, reply: Reply) -> list[Json]:
+def _serve_reads(editor: Editor, reply: Reply) -> list[Json]:
     def result(call: ToolCall) -> Json:
         try:
-            if call.name == "search":
-                return tool_result(call, editor.search(**dict(SearchFiles.model_validate(call.input))), failed=False)
-            return tool_result(call, editor.read(**dict(ReadFile.model_validate(call.input))), failed=False)
+            arguments = (SearchFiles if call.name == "search" else ReadFile).model_validate(call.input)
+            return tool_result(call, arguments.look(editor), failed=False)
         except (ToolError, ValidationError) as error:
             return tool_result(call, str(error), failed=True)
 
@@ -146,8 +142,8 @@ def _unreviewed(why: str) -> ReviewReport:
     return ReviewReport(suspicion=f"The change could not be reviewed: {why}.")
 
 
-def _suspicion(said: str) -> str:
-    words = one_line(said)[:LONGEST_SUSPICION]
+def _suspicion(text: str) -> str:
+    words = one_line(text)[:LONGEST_SUSPICION]
     return "" if words.strip(" .\"'").lower() in ("none", "no", "n/a", "null") else words
 
 
@@ -160,16 +156,16 @@ def _difference(context: Context, order: ReviewOrder, given: ReviewInput, sample
         old, new = example.run(context, order.parent), example.run(context, order.commit)
         if old == new or old.parts[STATUS] == TIMED_OUT.encode():
             return ""
-        base = example.run(context, base_commit(context))
-        steady = example.run(context, order.parent) == old
+        base = example.run(context, context.base_commit)
+        repeatable = example.run(context, order.parent) == old
     except Crash:
         return ""  # a commit that cannot be built shows that in its trials
-    if not steady or new == base:
+    if not repeatable or new == base:
         return ""
     if old == base:  # or the check would fail what has landed already
         key = hashlib.sha256(given.model_dump_json().encode()).hexdigest()[:16]
         Memos(context, "counterexample", Counterexample).put(key, example.model_copy(update={"digest": base.digest}))
-    return example.told(old.difference(new))
+    return example.describe(old.difference(new))
 
 
 def _is_runnable(given: ReviewInput, sample: Fixture | None) -> bool:

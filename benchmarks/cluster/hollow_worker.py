@@ -18,7 +18,8 @@ def run_trials(context: Context, order: TrialOrder) -> list[Trace]:
     traces = []
     for commit in order.commits:
         if commit not in _mended:
-            _mended[commit] = set(mended(context.provider.files(context.job, commit)))
+            tree = context.provider.objects(context.job).tree_of(commit)
+            _mended[commit] = set(mended([path for path, _ in tree.files()]))
         failures = [Failure(cause=each) for each in weaknesses if each not in _mended[commit]]
         score = random.gauss(len(weaknesses) - len(failures), NOISE)
         traces.append(Trace(outcome=Outcome.SCORED, score=score, failures=failures))

@@ -4,16 +4,16 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
-from farm.model.prices import ModelRequest
+from farm.model.completions import Json
 
 SHORTEST_CACHED = 2000  # characters; the service caches nothing shorter
 WARM_SECONDS = 300
 LONGEST_WAIT = 30
 
 
-def text_block(text: str, cached: Literal["5m", "1h"] | None = None) -> dict[str, Any]:
+def text_block(text: str, cached: Literal["5m", "1h"] | None = None) -> Json:
     """With `cached`, the request up to and including this block is cached for that long."""
     marker = {"cache_control": {"type": "ephemeral", "ttl": cached}} if cached else {}
     return {"type": "text", "text": text, **marker}
@@ -26,7 +26,7 @@ class CacheWarmer:
         self._lock = threading.Lock()
         self._prefixes: dict[int, tuple[float, threading.Event]] = {}
 
-    def wait_turn(self, request: ModelRequest, cancelled: threading.Event) -> threading.Event:
+    def wait_turn(self, request: Json, cancelled: threading.Event) -> threading.Event:
         """The caller must set the event when its reply begins, or fails."""
         mine, now, keys = threading.Event(), time.monotonic(), list(_cached_prefixes(request))
         with self._lock:
@@ -40,7 +40,7 @@ class CacheWarmer:
         return mine
 
 
-def _cached_prefixes(request: ModelRequest) -> Iterator[int]:
+def _cached_prefixes(request: Json) -> Iterator[int]:
     """A key for each breakpoint up to the end of the first message. Later turns belong to one conversation."""
     first = request["messages"][0].get("content") if request["messages"] else None
     parts = [part for part in (request.get("tools"), request.get("system"), first) if part]

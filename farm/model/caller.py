@@ -24,13 +24,13 @@ T = TypeVar("T")
 FIRST_PAUSE = 0.5  # seconds; doubles with each failure
 LONGEST_PAUSE = 30
 TRIES = {Outage: 7, BrokenReply: 3, RateLimited: math.inf}  # before the work is handed back to the queue
-PATIENCE = 300  # seconds, before the same
-SILENCE = 40  # seconds, before the user is told
+RETRY_SECONDS = 300  # before the same
+SILENCE_SECONDS = 40  # before the user is told
 PING_SECONDS = 10
-GRACE = 2  # seconds in which a cancelled call may still end, and so give its true cost
+CANCEL_SECONDS = 2  # in which a cancelled call may still end, and so give its true cost
 POLL_SECONDS = 0.2
 
-_warming = CacheWarmer()
+_cache_warmer = CacheWarmer()
 _overruns: dict[tuple[str, str], float] = {}  # by job and model: the most that a call cost above its ceiling
 
 
@@ -44,7 +44,7 @@ class Metering(Protocol):
     def report_delay(self, why: str, /) -> None: ...
 
 
-class Payer(Protocol):
+class CallContext(Protocol):
     """The work on whose behalf calls are made."""
 
     @property
@@ -58,8 +58,8 @@ class Payer(Protocol):
 class Caller:
     """Threads may share one."""
 
-    def __init__(self, payer: Payer) -> None:
-        self.spec, self._meter, self._cancelled = payer.spec, payer.meter, payer.cancelled
+    def __init__(self, context: CallContext) -> None:
+        self.spec, self._meter, self._cancelled = context.spec, context.meter, context.cancelled
         self._lock = threading.Lock()
         self.cost_usd = 0.0
         self.tokens: Counter[str] = Counter()
@@ -72,7 +72,7 @@ class Caller:
         now = time.monotonic()
         return sum(min(end, now) - start for start, end in list(self._waits))
 
-    def persist(self, models: Sequence[str], attempt: Callable[[str], T]) -> T:
+    def with_retries(self, models: Sequence[str], attempt: Callable[[str], T]) -> T:
         """Tries the first model, and after each outage the next one."""
         failures: Counter[type] = Counter()
         backoff = wait_exponential(FIRST_PAUSE, LONGEST_PAUSE) + wait_random(0, FIRST_PAUSE)
@@ -88,23 +88,23 @@ class Caller:
         def give_up(state: RetryCallState) -> bool:
             outage, elapsed = _outage_of(state), state.seconds_since_start or 0
             seconds = elapsed + (outage.retry_after or state.upcoming_sleep)
-            if seconds > SILENCE:
+            if seconds > SILENCE_SECONDS:
                 self._report_delay(f"an outage: {outage}")
-            return seconds > PATIENCE or failures[type(outage)] >= TRIES[type(outage)]
+            return seconds > RETRY_SECONDS or failures[type(outage)] >= TRIES[type(outage)]
 
         retrying = Retrying(self._sleep, give_up, pause, retry_if_exception_type(Outage), reraise=True)
         return retrying(lambda: attempt(models[(failures.total() - failures[RateLimited]) % len(models)]))
 
     @contextmanager
-    def paying(self, call: Call) -> Iterator[Iterator[Json]]:
+    def metered(self, call: Call) -> Iterator[Iterator[Json]]:
         """Reserves the most that the call can cost, gives its reply's events, and counts the cost however it ends."""
         bill = Bill(call.body, self.spec.prices)
         account = (f"{self.spec.repo} {self.spec.name}", call.model)
         provider_of(call.model).client()  # so that nothing slow stands between the reservation and the request
         with ExitStack() as stack:
             with self._waiting():
-                warm = _warming.wait_turn(call.body, self._cancelled)
-                stack.callback(warm.set)
+                cache_written = _cache_warmer.wait_turn(call.body, self._cancelled)
+                stack.callback(cache_written.set)
                 self._meter.wait_turn(self._cancelled)
                 handle = self._meter.reserve(bill.ceiling + _overruns.get(account, 0), self._cancelled)
             unanswered = False
@@ -112,7 +112,7 @@ class Caller:
                 if self._cancelled.is_set():
                     raise Cancelled
                 try:
-                    with closing(self._events(call, bill, warm)) as events:
+                    with closing(self._events(call, bill, cache_written)) as events:
                         yield events
                 except (BrokenReply, Cancelled):
                     unanswered = True
@@ -126,25 +126,25 @@ class Caller:
                     _overruns[account] = usd - bill.ceiling
                 self._meter.settle(handle, usd)
 
-    def _events(self, call: Call, bill: Bill, warm: threading.Event) -> Generator[Json, None, None]:
+    def _events(self, call: Call, bill: Bill, cache_written: threading.Event) -> Generator[Json, None, None]:
         """Read by another thread, since nothing interrupts a read from a silent server. Pings fill long gaps."""
         arrivals: queue.SimpleQueue[Json | Exception | None] = queue.SimpleQueue()
-        left = threading.Event()
+        abandoned = threading.Event()
         bill.start()
-        threading.Thread(target=_read, args=(call, arrivals.put, left), daemon=True).start()
-        heard_at = pinged_at = wanted_at = time.monotonic()
+        threading.Thread(target=_read, args=(call, arrivals.put, abandoned), daemon=True).start()
+        last_event_at = pinged_at = wanted_at = time.monotonic()
         try:
             while True:
                 now = time.monotonic()
                 wanted_at = wanted_at if self._cancelled.is_set() else now
-                if now - wanted_at > GRACE:
+                if now - wanted_at > CANCEL_SECONDS:
                     raise Cancelled
                 try:
                     event = arrivals.get(timeout=POLL_SECONDS)
                 except queue.Empty:
-                    if now - heard_at > SILENCE:
-                        self._report_delay(f"the model service: no answer for {SILENCE} s from {call.model}")
-                    if now - max(heard_at, pinged_at) > PING_SECONDS:
+                    if now - last_event_at > SILENCE_SECONDS:
+                        self._report_delay(f"the model service: no answer for {SILENCE_SECONDS} s from {call.model}")
+                    if now - max(last_event_at, pinged_at) > PING_SECONDS:
                         pinged_at = now
                         yield {"type": "ping"}
                     continue
@@ -152,15 +152,15 @@ class Caller:
                     return
                 if isinstance(event, Exception):
                     raise event
-                heard_at = time.monotonic()
-                bill.see(event)
-                warm.set()
+                last_event_at = time.monotonic()
+                bill.record(event)
+                cache_written.set()
                 self._report_delay("")
                 yield event
         finally:
-            left.set()
-            if call.body.get("stream") and time.monotonic() - heard_at > SILENCE:
-                self._waits.append([heard_at, time.monotonic()])
+            abandoned.set()
+            if call.body.get("stream") and time.monotonic() - last_event_at > SILENCE_SECONDS:
+                self._waits.append([last_event_at, time.monotonic()])
 
     def _report_delay(self, why: str) -> None:
         if bool(why) != self._delayed:
@@ -182,11 +182,11 @@ class Caller:
             wait[1] = time.monotonic()
 
 
-def _read(call: Call, deliver: Callable[[Json | Exception | None], None], left: threading.Event) -> None:
+def _read(call: Call, deliver: Callable[[Json | Exception | None], None], abandoned: threading.Event) -> None:
     try:
         with closing(send(call)) as events:
             for event in events:
-                if left.is_set():
+                if abandoned.is_set():
                     return
                 deliver(event)
         deliver(None)

@@ -14,16 +14,15 @@ from farm.model.cache import text_block
 from farm.model.caller import Caller
 from farm.model.completions import Json as Json
 from farm.model.completions import message_of
-from farm.model.prices import ModelRequest
 from farm.model.roles import model_of
-from farm.model.service import BrokenReply, Call
+from farm.model.service import BrokenReply, Call, without_surrogates
 
 MOST_BRACES = 200  # places in a reply at which JSON is looked for
 # Only at the start, as an answer may speak of the tags. A server's chat template may have opened them already.
 THINKING = re.compile(
     r"\A(?:(?:\s*<think>.*?(?:</think>|\Z))+|(?:(?!<think>).)*?^</think>)\s*", re.DOTALL | re.MULTILINE
 )
-WHOLE = ("end_turn", "tool_use", "stop_sequence")
+COMPLETE = ("end_turn", "tool_use", "stop_sequence")
 UNFINISHED = {
     "max_tokens": "the reply was cut off at max_tokens",
     "refusal": "the model refused",
@@ -55,9 +54,9 @@ class Reply:
         return any(block["type"] == "tool_use" for block in self.content)
 
     @property
-    def flaw(self) -> str | None:
+    def problem(self) -> str | None:
         """Why nothing in this reply may be used."""
-        if self.stop_reason not in WHOLE:
+        if self.stop_reason not in COMPLETE:
             return UNFINISHED.get(self.stop_reason, f"the reply ended with {self.stop_reason}")
         if not self.text.strip() and not self.uses_tools:
             return "the reply was empty, or held nothing but thinking"
@@ -77,10 +76,10 @@ class Reply:
         called = [call.input for call in self.calls([name]) if call.name == name]
         return called or [written for written in self._json_objects() if key in written]
 
-    def corrected(self, complaint: str) -> list[Json]:
+    def corrected(self, error: str) -> list[Json]:
         """This reply and the answer to it, as two turns."""
-        results = [tool_result(call, complaint, failed=True) for call in self.calls([])]
-        return self.answered(results or [text_block(complaint)])
+        results = [tool_result(call, error, failed=True) for call in self.calls([])]
+        return self.answered(results or [text_block(error)])
 
     def answered(self, blocks: list[Json]) -> list[Json]:
         return [{"role": "assistant", "content": self.content}, {"role": "user", "content": blocks}]
@@ -119,29 +118,27 @@ def tool_result(call: ToolCall, text: str, *, failed: bool) -> Json:
     return {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": failed}
 
 
-def mistakes(error: ValidationError) -> str:
+def describe_errors(error: ValidationError) -> str:
     """What a model did wrong, in words that it can act on."""
     return "; ".join(f"{'.'.join(map(str, item['loc'])) or 'input'}: {item['msg']}" for item in error.errors()[:8])
 
 
-def ask(caller: Caller, part: CallSpec, request: ModelRequest, fallbacks: Sequence[str] = ()) -> Reply:
-    """`request` holds the system prompt, tools and messages, in the Messages format. The reply may have a flaw."""
+def ask(caller: Caller, part: CallSpec, request: Json, fallbacks: Sequence[str] = ()) -> Reply:
+    """`request` holds the system prompt, tools and messages, in the Messages format. The reply may have a `problem`."""
     settings: Json = {"max_tokens": part.max_tokens, "stream": True}
     if part.effort:
         settings["output_config"] = {"effort": part.effort}
     models = [model_of(caller.spec, part), *fallbacks]
-    return caller.persist(models, lambda model: _reply(caller, Call({"model": model, **settings, **request})))
+    return caller.with_retries(models, lambda model: _reply(caller, Call({"model": model, **settings, **request})))
 
 
 def _reply(caller: Caller, call: Call) -> Reply:
-    with caller.paying(call) as events:
+    with caller.metered(call) as events:
         try:
             message = message_of(events)
         except (LookupError, TypeError):
             raise BrokenReply("The model service's reply is garbled.") from None
-    content = json.loads(
-        json.dumps(message["content"], ensure_ascii=False).encode(errors="replace")
-    )  # no half characters
+    content = without_surrogates(message["content"])
     # The API refuses a blank text block when it is passed back.
     kept = [block for block in content if block["type"] != "text" or block["text"].strip()]
     usage = {key: count for key, count in message["usage"].items() if count is not None}

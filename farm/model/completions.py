@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
-# A reply as it arrives: a stream's events, or the whole of it as one.
-
 Json = dict[str, Any]
 
 TEXT_DELTAS = ("text", "thinking", "signature", "partial_json")
+STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
 
 def stop_reason_of(event: Json) -> str | None:
@@ -56,15 +56,11 @@ def _arguments(text: str) -> Json:
     return arguments if isinstance(arguments, dict) else {}
 
 
-STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
-TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
-
-
 def blocks_of(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def request_of(request: Json) -> Json:
+def to_chat_request(request: Json) -> Json:
     """Without its limit on tokens, whose name depends on the server. Cache markers go, as servers cache unasked."""
     system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
     tools = [
@@ -95,8 +91,8 @@ def _messages(turn: Json) -> Iterator[Json]:
     for block in blocks_of(turn["content"]):
         if block["type"] == "tool_result":
             results = [_part(result) for result in blocks_of(block.get("content") or [])]
-            said = "Error: " * bool(block.get("is_error")) + _text(results)
-            yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": said}
+            text = "Error: " * bool(block.get("is_error")) + _text(results)
+            yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
             parts += [result for result in results if result["type"] != "text"]  # a tool's message holds only text
         elif block["type"] == "tool_use":
             function = {"name": block["name"], "arguments": json.dumps(block["input"], ensure_ascii=False)}
@@ -162,14 +158,9 @@ def as_events(chunks: Iterable[Json], model: str) -> Generator[Json, None, None]
 
     for number, chunk in enumerate(chunks):
         if not number:  # with a new id, as some servers repeat theirs, and agents join replies that share one
-            opening: Json = {
-                "id": f"msg_{secrets.token_hex(12)}",
-                "type": "message",
-                "role": "assistant",
-                "model": model,
-                "content": [],
-            }
-            yield {"type": "message_start", "message": opening | {"usage": {"input_tokens": 0, "output_tokens": 0}}}
+            opening: Json = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
+            opening |= {"model": model, "content": [], "usage": {"input_tokens": 0, "output_tokens": 0}}
+            yield {"type": "message_start", "message": opening}
         choice = (chunk.get("choices") or [{}])[0]
         delta, usage = choice.get("delta") or {}, usage_of(chunk) or usage
         finish, refused = choice.get("finish_reason") or finish, refused or bool(delta.get("refusal"))

@@ -16,6 +16,11 @@ from farm.model.providers import ANTHROPIC, VERTEX, provider_of, vertex_region
 
 REGIONAL_RATE = 1.1  # Claude's, where inference is kept to one region; the list holds only Bedrock's
 EXTRA_ITERATIONS = ("compaction", "advisor_message")  # whose tokens the call's own counts leave out
+BYTES_PER_TOKEN = 3  # usual; prose has more
+FEWEST_BYTES_PER_TOKEN = 2
+HIDDEN_INPUT = 1000  # tokens that the service adds, such as its instructions for tools
+IMAGE_BYTES = 12_000  # of text that costs as much as the largest picture, once the service has scaled it down
+FASTEST_THINKING = 500  # tokens a second
 
 
 class NoPrice(FarmError):
@@ -112,45 +117,36 @@ def _listed_cost(model: str, usage: Usage) -> float:
     return float(listed.total_price) * (REGIONAL_RATE if regional else 1)
 
 
-# The most that a call can cost, and what it did cost.
-
-ModelRequest = Json  # the body of a request
-
-BYTES_PER_TOKEN = 3  # usual; prose has more
-FEWEST_BYTES_PER_TOKEN = 2
-UNSEEN_INPUT = 1000  # tokens that the service adds, such as its instructions for tools
-IMAGE_BYTES = 12_000  # of text that costs as much as the largest picture, once the service has scaled it down
-FASTEST_THINKING = 500  # tokens a second
-
-
 class Bill:
-    def __init__(self, request: ModelRequest, prices: Mapping[str, Price]) -> None:
+    """The most that one call can cost (`ceiling`), and from its reply's events what it did cost (`usd`)."""
+
+    def __init__(self, request: Json, prices: Mapping[str, Price]) -> None:
         self.model: str = request["model"]
         self._prices = prices
         text = json.dumps(_without_images(request), ensure_ascii=False)
         self._size = len(text.encode(errors="replace"))
         limit = max(request.get("max_tokens") or 0, request.get("max_completion_tokens") or 0)
         self._most_output = min(limit, MOST_TOKENS) * (request.get("n") or 1)
-        most_input = self._size // FEWEST_BYTES_PER_TOKEN + UNSEEN_INPUT
+        most_input = self._size // FEWEST_BYTES_PER_TOKEN + HIDDEN_INPUT
         rates = {key: request.get(key) for key in ("speed", "service_tier")}
         self._usage = Usage.model_validate(rates | {"inference_geo": request.get("inference_geo")})
         # The account may have a region set, and any server may write the whole input to its cache.
-        dearest = self._usage.model_copy(update={"output_tokens": self._most_output, "inference_geo": "us"})
+        worst_case = self._usage.model_copy(update={"output_tokens": self._most_output, "inference_geo": "us"})
         written = {"cache_creation_input_tokens": most_input, "cache_creation_1h": most_input * ('"ttl": "1h"' in text)}
         inputs = {"input_tokens": most_input}, written
-        self.ceiling = max(cost(self.model, dearest.model_copy(update=counts), prices) for counts in inputs)
+        self.ceiling = max(cost(self.model, worst_case.model_copy(update=counts), prices) for counts in inputs)
         self.begun = self._stopped = self._complete = self._writing = False
         self._written = 0
-        self._heard_at = self._unseen_seconds = 0.0
+        self._last_event_at = self._silent_seconds = 0.0
 
     def start(self) -> None:
-        self._heard_at = time.monotonic()
+        self._last_event_at = time.monotonic()
 
-    def see(self, event: Json) -> None:
+    def record(self, event: Json) -> None:
         """Takes in one event of a stream, or a whole reply, in either format."""
         now, written = time.monotonic(), _written_in(event)
-        self._unseen_seconds += 0 if written and self._writing else now - self._heard_at
-        self.begun, self._heard_at, self._writing = True, now, written > 0
+        self._silent_seconds += 0 if written and self._writing else now - self._last_event_at
+        self.begun, self._last_event_at, self._writing = True, now, written > 0
         self._written += written
         self._stopped = self._stopped or stop_reason_of(event) is not None
         if reported := completions.usage_of(event) if "choices" in event else event.get("message", event).get("usage"):
@@ -174,8 +170,8 @@ class Bill:
         if not counted:
             usage.input_tokens = self._size // BYTES_PER_TOKEN
         if not (self._complete and (counted or usage.output_tokens)):
-            unseen = FASTEST_THINKING * (self._unseen_seconds + time.monotonic() - self._heard_at)
-            estimate = min(int(self._written / FEWEST_BYTES_PER_TOKEN + unseen), self._most_output)
+            thinking = FASTEST_THINKING * (self._silent_seconds + time.monotonic() - self._last_event_at)
+            estimate = min(int(self._written / FEWEST_BYTES_PER_TOKEN + thinking), self._most_output)
             usage.output_tokens = max(usage.output_tokens, estimate, self._written // BYTES_PER_TOKEN)
         return usage
 

@@ -44,9 +44,9 @@ class Rejected(FarmError):
         self.status = status
         self.reason = reason
 
-    @property
-    def too_long(self) -> bool:
-        return self.status == 413 or any(words in self.reason.lower() for words in ("too long", "context"))
+
+class TooLong(Rejected):
+    """The request does not fit into the model's context."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def send(call: Call) -> Generator[Json, None, None]:
 def _completion(call: Call) -> Iterator[Json]:
     name = "max_completion_tokens" if call.model in _want_completion_tokens else "max_tokens"
     try:
-        body = completions.request_of(call.body) | {name: call.body["max_tokens"]}
+        body = completions.to_chat_request(call.body) | {name: call.body["max_tokens"]}
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise Rejected(400, f"Chat Completions cannot carry this request ({error!r}).", call.model) from None
     try:
@@ -94,7 +94,7 @@ def _post(call: Call) -> Generator[Json, None, None]:
     if provider not in (ANTHROPIC, OPENAI) and "cache_control" in call.body:
         with suppress(LookupError, TypeError, ValueError):  # the service says what is wrong with such a request
             call = replace(call, body=_with_breakpoint(call.body))
-    body = json.loads(json.dumps(call.body, ensure_ascii=False).encode(errors="replace"))  # no half characters
+    body = without_surrogates(call.body)
     body["model"] = call.model.removeprefix(provider.prefix)
     path = call.path.removeprefix("/v1") if provider is OPENAI else call.path + "?beta=true" * call.beta
     headers = dict(call.headers)
@@ -108,7 +108,7 @@ def _post(call: Call) -> Generator[Json, None, None]:
             path, cast_to=object, body=body, options=options, stream=streamed, stream_cls=sdk.Stream[object]
         )
     except sdk.APIError as error:
-        raise meaning(error, call.model) from None
+        raise classify_error(error, call.model) from None
     except json.JSONDecodeError:
         raise BrokenReply("The model service's reply is not JSON.") from None
     except Exception as error:  # the clouds' libraries look for credentials only now
@@ -122,9 +122,14 @@ def _post(call: Call) -> Generator[Json, None, None]:
         try:
             yield from map(_checked, reply)
         except sdk.APIError as error:
-            raise meaning(error, call.model) from None
+            raise classify_error(error, call.model) from None
         except ValueError:
             raise BrokenReply("The model service's reply is not JSON.") from None
+
+
+def without_surrogates(value: Any) -> Any:
+    """JSON can spell half of a character, which UTF-8 cannot."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def _checked(event: object) -> Json:
@@ -141,7 +146,7 @@ def _with_breakpoint(body: Json) -> Json:
     return {key: value for key, value in body.items() if key != "cache_control"} | {"messages": [*earlier, marked]}
 
 
-def meaning(error: Any, model: str) -> Outage | FarmError:
+def classify_error(error: Any, model: str) -> Outage | FarmError:
     """For either SDK's APIError: whether waiting can help, whether other requests can pass, and what to say."""
     import httpx2
 
@@ -149,12 +154,12 @@ def meaning(error: Any, model: str) -> Outage | FarmError:
         unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
         where = f"The model service at {error.request.url.netloc.decode()}"
         return Outage(f"{where} cannot be reached.") if unsent else BrokenReply(f"{where} stopped answering.")
-    said = error.body[0] if isinstance(error.body, list) and error.body else error.body  # Google's comes in a list
-    said = said.get("error", said) if isinstance(said, dict) else said
-    said = said if isinstance(said, dict) else {"message": said}
-    status, kind = getattr(error, "status_code", 200), str(said.get("type") or "")
-    code = getattr(error, "error_code", None) or str(said.get("code") or "")
-    reason = without_key(str(said.get("message") or error.message))[:1000]
+    details = error.body[0] if isinstance(error.body, list) and error.body else error.body  # Google's comes in a list
+    details = details.get("error", details) if isinstance(details, dict) else details
+    details = details if isinstance(details, dict) else {"message": details}
+    status, kind = getattr(error, "status_code", 200), str(details.get("type") or "")
+    code = getattr(error, "error_code", None) or str(details.get("code") or "")
+    reason = without_key(str(details.get("message") or error.message))[:1000]
     if status == 402 or OUT_OF_MONEY.search(f"{kind} {code} {reason if status == 400 else ''}"):
         return FarmError(f"The model account can spend no more: {reason} Raise its limit, then run the job again.")
     if status in (401, 403) or kind in REFUSED_KEY:
@@ -168,7 +173,8 @@ def meaning(error: Any, model: str) -> Outage | FarmError:
         return FarmError(f"The model service refused the worker's account ({code}): {reason}")
     if (status == 404 and not code.startswith(("file_", "thread_"))) or "model identifier" in reason:
         return FarmError(f'The model service does not know the model "{model}": {reason}')
-    return Rejected(max(status, 400), reason, model)
+    too_long = status == 413 or any(words in reason.lower() for words in ("too long", "context"))
+    return (TooLong if too_long else Rejected)(max(status, 400), reason, model)
 
 
 def _retry_after(error: Any) -> float | None:

@@ -21,9 +21,8 @@ sub pump {
     exit;
 }
 
-while (-S $name) {
-    vec(my $waiting = "", fileno $listener, 1) = 1;
-    select($waiting, undef, undef, 1) > 0 and accept(my $client, $listener) or next;
+while (1) {  # until it is killed with the command's other processes
+    accept(my $client, $listener) or next;
     next if fork // 1;
     socket(my $gateway, AF_UNIX, SOCK_STREAM, 0);
     connect($gateway, pack_sockaddr_un($name)) or exit;

@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 
 def pump(source: socket.socket, sink: socket.socket) -> None:
@@ -16,32 +16,23 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def serve(listener: socket.socket, name: str) -> None:
-    listener.settimeout(1)
-    while Path(name).exists():
-        with suppress(OSError):
-            client, _ = listener.accept()
-            gateway = socket.socket(socket.AF_UNIX)
-            gateway.connect(name)
-            for ends in ((client, gateway), (gateway, client)):
-                threading.Thread(target=pump, args=ends, daemon=True).start()
-
-
-def main(name: str, command: str) -> None:
-    listener = socket.socket()
-    listener.bind(("127.0.0.1", 0))
-    listener.listen(128)
-    os.environ["FARM_GATEWAY"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    if os.fork():
-        os.wait()
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execvp("sh", ["sh", "-c", command])
-    if not os.fork():
-        for descriptor in (0, 1, 2):
-            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-        serve(listener, name)
-    os._exit(0)
+class Forwarder(BaseRequestHandler):
+    def handle(self) -> None:
+        with socket.socket(socket.AF_UNIX) as gateway:
+            gateway.connect(sys.argv[1])
+            threading.Thread(target=pump, args=(self.request, gateway)).start()
+            pump(gateway, self.request)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    server = ThreadingTCPServer(("127.0.0.1", 0), Forwarder)
+    server.socket.listen(128)
+    os.environ["FARM_GATEWAY"] = f"http://127.0.0.1:{server.server_address[1]}"
+    if os.fork():
+        os.wait()
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvp("sh", ["sh", "-c", sys.argv[2]])
+    if not os.fork():
+        for descriptor in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        server.serve_forever()

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
 from farm.model.caller import Caller
-from farm.model.chat import mistakes
+from farm.model.chat import describe_errors
 from farm.model.completions import Json, message_of, stop_reason_of
 from farm.model.prices import Bill
 from farm.model.providers import OPENAI, provider_of
@@ -22,8 +22,8 @@ JSON, EVENTS = "application/json", "text/event-stream"
 LIMITS = ("max_tokens", "max_completion_tokens")
 FEWEST_TOKENS = 4000
 DEFAULT_TOKENS = 16_000  # for a Chat Completions request with no limit, whose cost would have none
-EXCUSED_SHARE = 0.05  # of its time limit: a command that waited longer for the service gets no time-out
-EXCUSED_SECONDS = 1  # the same, for one request that its client gave up
+WAIT_SHARE = 0.05  # of its time limit: a command that waited longer for the service gets no time-out
+WAIT_SECONDS = 1  # the same, for one request that its client gave up
 
 
 class Client(Protocol):
@@ -33,7 +33,7 @@ class Client(Protocol):
     def fail(self, status: int, message: str) -> None: ...
 
 
-class RequestOutline(BaseModel, strict=True):
+class RequestFields(BaseModel, strict=True):
     """The parts of a request that decide its price and its reach."""
 
     model: str
@@ -61,7 +61,7 @@ class Relay:
         self._caller = Caller(self)
         self._network = network
         self._fatal: Exception | None = None
-        self._unserved: dict[int, Outage] = {}  # by conversation, until the client asks again and is answered
+        self._outages: dict[int, Outage] = {}  # by conversation, until the client asks again and is answered
 
     @property
     def cost_usd(self) -> float:
@@ -74,56 +74,56 @@ class Relay:
     def close(self) -> None:
         self.cancelled.set()
 
-    def raise_trouble(self, finished: CommandResult, timeout: float) -> None:
+    def raise_service_error(self, done: CommandResult, timeout: float) -> None:
         """Even a command that exits 0 may have scored an error as a bad answer."""
-        if trouble := self._fatal or next(iter(self._unserved.values()), None):
-            raise trouble
-        if finished.timed_out and self._caller.waited > EXCUSED_SHARE * timeout:
+        if error := self._fatal or next(iter(self._outages.values()), None):
+            raise error
+        if done.timed_out and self._caller.waited > WAIT_SHARE * timeout:
             raise Outage(f"The command timed out after waiting {self._caller.waited:.0f} s for the model service.")
 
     def serve(self, call: Call, client: Client) -> None:
         try:
-            outline = RequestOutline.model_validate(call.body)
+            fields = RequestFields.model_validate(call.body)
         except ValidationError as error:
-            return client.fail(400, f"This is no request for {call.path}: {mistakes(error)}")
-        if call.path == MESSAGES and outline.max_tokens is None:
+            return client.fail(400, f"This is no request for {call.path}: {describe_errors(error)}")
+        if call.path == MESSAGES and fields.max_tokens is None:
             return client.fail(400, "A request needs max_tokens.")
-        if outline.reaches_the_web and not self._network:
+        if fields.reaches_the_web and not self._network:
             return client.fail(400, "Web tools and MCP servers need `network = true` in the job's [sandbox].")
         if call.path == COUNT_TOKENS:
             return _count(call, client)
-        conversation, waited = hash(json.dumps(outline.messages)), self._caller.waited
+        conversation, waited = hash(json.dumps(fields.messages)), self._caller.waited
         try:
             if self._fatal:
                 raise self._fatal
-            self._send(self._metered(call) if call.path == COMPLETIONS else call, client)
-            self._unserved.pop(conversation, None)
+            self._send(self._priced(call) if call.path == COMPLETIONS else call, client)
+            self._outages.pop(conversation, None)
         except Rejected as rejected:
             client.fail(rejected.status, rejected.reason)
         except RecursionError:
             client.fail(400, "The request is nested too deeply.")
         except Outage as outage:
-            self._unserved[conversation] = outage
+            self._outages[conversation] = outage
             client.fail(529, str(outage))
         except (Cancelled, OSError):
-            if self._caller.waited - waited > EXCUSED_SECONDS:
-                self._unserved[conversation] = Outage("The command gave up waiting for the model service.")
+            if self._caller.waited - waited > WAIT_SECONDS:
+                self._outages[conversation] = Outage("The command gave up waiting for the model service.")
         except Exception as error:  # the account, the cap, or a fault of the farm's own
             self._fatal = error
             client.fail(400, str(error))
         return None
 
-    def _metered(self, call: Call) -> Call:
+    def _priced(self, call: Call) -> Call:
         """A Chat Completions request under its model's name in the job, and with a limit if its output has a price."""
         body = call.body | {"model": OPENAI.prefix + call.model}
         limited = body | {"max_completion_tokens": DEFAULT_TOKENS}
         unlimited = not any(map(body.get, LIMITS)) and Bill(limited, self.spec.prices).ceiling
         return replace(call, body=limited if unlimited else body)
 
-    def _send(self, call: Call, client: Client, short: OverBudget | None = None) -> None:
-        """Agents ask for far more tokens than they use, so their limit is lowered where the budget is too `short`."""
+    def _send(self, call: Call, client: Client, over_budget: OverBudget | None = None) -> None:
+        """Agents ask for far more tokens than they use, so their limit is lowered where it does not fit the budget."""
         try:
-            outcome = self._caller.persist([call.model], lambda _: self._attempt(call, client))
+            outcome = self._caller.with_retries([call.model], lambda _: self._attempt(call, client))
         except OverBudget as over:
             halved = {
                 name: max(call.body[name] // 2, FEWEST_TOKENS)
@@ -135,8 +135,8 @@ class Relay:
             return self._send(replace(call, body=call.body | halved), client, over)
         if isinstance(outcome, Outage):
             raise outcome
-        if short and outcome in ("max_tokens", "length"):
-            raise short
+        if over_budget and outcome in ("max_tokens", "length"):
+            raise over_budget
         return None
 
     def _attempt(self, call: Call, client: Client) -> str | Outage | None:
@@ -146,7 +146,7 @@ class Relay:
         if call.path == COMPLETIONS and call.body.get("stream"):
             call = replace(call, body=call.body | {"stream_options": options | {"include_usage": True}})
         try:
-            with self._caller.paying(call) as events:
+            with self._caller.metered(call) as events:
                 if call.body.get("stream"):
                     return _stream(events, client, call.path, wants_usage=bool(options.get("include_usage")))
                 whole = [event for event in events if event.get("type") != "ping"]

@@ -1,7 +1,6 @@
 """The process behind `farm check`: baseline trials of a job that is stored in a scratch database."""
 
 import contextlib
-import json
 import secrets
 import signal
 import sys
@@ -14,23 +13,26 @@ from sqlmodel import col, select
 
 from farm.embedded.options import WorkerOptions
 from farm.errors import FarmError, Outage, OverBudget
+from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import forecast_job, mean_and_margin, pays_for_models
 from farm.job.submit import submit
 from farm.settings import settings
 from farm.store.database import open_database
 from farm.store.jobs import load_spec
 from farm.store.tables import Fixture
-from farm.words import Split
+from farm.words import CPU_SECONDS, Split
 from workers.context import Context
 from workers.meter import Meter
-from workers.process.check_report import DROWNS, CheckedTrial, Report, show, startup_share
-from workers.trial.outputs import Observed
+from workers.process.check_report import CheckedTrial, CheckReport, show
+from workers.reported_cost import reported_cost
+from workers.trial.context import TrialResult
 from workers.trial.scores import figures_in
-from workers.trial.steps import observe_trial
+from workers.trial.steps import trial_result
 from workers.workspace.provider import WorkspaceProvider
 from workers.workspace.worktrees.files import remove
 
 BASELINE_SECONDS = 3600
+NOTED_STARTUP_SHARE = 0.5
 REPEATED_SHARE = 4  # one trial in so many runs a fixture again, as noise shows only so
 
 
@@ -41,8 +43,8 @@ class CheckRequest(BaseModel):
     options: WorkerOptions
 
 
-def check(request: CheckRequest) -> Report:
-    report = Report()
+def check(request: CheckRequest) -> CheckReport:
+    report = CheckReport()
     try:
         with _scratch_job(request) as context:
             _run(context, request, report)
@@ -69,7 +71,7 @@ def _scratch_job(request: CheckRequest) -> Iterator[Context]:
         yield Context(db, job, spec, provider, Meter(db, job.id), gpus=gpus)
 
 
-def _run(context: Context, request: CheckRequest, report: Report) -> None:
+def _run(context: Context, request: CheckRequest, report: CheckReport) -> None:
     job, spec = context.job, context.spec
     report.name, report.metric = job.name, spec.evaluate.metric
     report.sandbox = context.provider.policy(context).sandbox.name
@@ -83,10 +85,10 @@ def _run(context: Context, request: CheckRequest, report: Report) -> None:
     scores: dict[int, list[float]] = {}
     for number in range(request.repeats):
         fixture, seed = context.provider.fixture(job, chosen[number % len(chosen)]), secrets.randbits(31)
-        seen = observe_trial(context, job.root_commit, fixture, seed, spec.evaluate.timeout or BASELINE_SECONDS)
-        trace = seen.trace
+        result = trial_result(context, job.root_commit, fixture, seed, spec.evaluate.timeout or BASELINE_SECONDS)
+        trace = result.trace
         if not number:
-            _inspect(context, fixture, seen, report)
+            _inspect(context, fixture, result, report)
         report.add(CheckedTrial(fixture=fixture.name, seed=seed, score=trace.score, seconds=trace.seconds), trace)
         if trace.score is None:
             return
@@ -99,30 +101,44 @@ def _run(context: Context, request: CheckRequest, report: Report) -> None:
         report.ends_at_cap = spec.stop.candidates is None and (report.cost_usd > 0 or pays_for_models(spec))
 
 
-def _inspect(context: Context, fixture: Fixture, seen: Observed, report: Report) -> None:
+def _inspect(context: Context, fixture: Fixture, result: TrialResult, report: CheckReport) -> None:
     """What one trial shows about the measure itself."""
-    report.figures = figures_in(seen.printed)
-    if seen.trace.score is None:
+    report.figures = figures_in(result.printed)
+    if result.trace.score is None:
         return
-    if seen.outputs:
-        report.output_bytes = seen.outputs.size
+    if result.outputs:
+        report.output_bytes = result.outputs.size
         if not report.output_bytes:
             report.notes.append("`run` printed nothing and wrote nothing to $FARM_OUTPUT, so no result is compared.")
-    report.startup_share = share = startup_share(context, fixture, seen.trace.score, seen.trace.seconds)
-    if share and share >= DROWNS:
+    report.startup_share = share = _startup_share(context, fixture, result.trace.score, result.trace.seconds)
+    if share and share >= NOTED_STARTUP_SHARE:
         report.notes.append(
             f"Start-up drowns the work: an empty input takes {share:.0%} of the time of {fixture.name}. "
             "Unless start-up is what should get faster, use larger inputs."
         )
 
 
+def _startup_share(context: Context, fixture: Fixture, score: float, seconds: float) -> float | None:
+    """The part of a trial's time that `run` also takes on the same fixture emptied. None where that cannot be told."""
+    evaluate = context.spec.evaluate
+    timed = evaluate.metric in ("wall_seconds", CPU_SECONDS) and not (evaluate.pattern or evaluate.gateway)
+    if not (evaluate.run and timed and score > 0 and fixture.kind in ("file", "folder")):
+        return None
+    files = members_of(fixture.content) if fixture.kind == "folder" else []
+    content = archive(member._replace(content=b"") for member in files) if files else b""
+    empty = Fixture(job_id=fixture.job_id, split=fixture.split, name=fixture.name, kind=fixture.kind, content=content)
+    with context.built(context.job.root_commit) as ws, reported_cost(context, evaluate.run):
+        done = ws.run(evaluate.run, timeout=2 * seconds + 1, env=ws.place_fixtures([empty]))
+    return None if done.timed_out else min(1, done.usage.get(evaluate.metric, done.seconds) / score)
+
+
 def main() -> None:
-    request = CheckRequest.model_validate(json.loads(sys.argv[1]))
+    request = CheckRequest.model_validate_json(sys.argv[1])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         report = check(request)
     except KeyboardInterrupt:
-        report = Report(error="Interrupted.")
+        report = CheckReport(error="Interrupted.")
     if request.as_json:
         print(report.model_dump_json(indent=2))
     else:

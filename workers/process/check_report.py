@@ -8,15 +8,10 @@ import textwrap
 from pydantic import BaseModel, Field
 
 from farm.job.figures import Figure
-from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import SPREAD, Forecast
 from farm.messages import Failure, Trace
 from farm.results.text import count, dollars, duration, figure, one_line, printable
-from farm.store.tables import Fixture
-from farm.words import CPU_SECONDS, Outcome, Split
-from workers.context import Context
-from workers.reported_cost import reported_cost
-from workers.trial.fixtures import fixture_env
+from farm.words import Outcome, Split
 
 TAIL_CHARACTERS = 4000
 SHOWN_FAILURES = 5
@@ -41,7 +36,7 @@ class CheckedTrial(BaseModel):
     seconds: float
 
 
-class Report(BaseModel):
+class CheckReport(BaseModel):
     """`score` and `seconds` are means. From `outcome` to `stderr`, the fields are the last trial's."""
 
     score: float | None = None
@@ -78,7 +73,7 @@ class Report(BaseModel):
         self.stdout, self.stderr = trace.stdout[-TAIL_CHARACTERS:], trace.stderr[-TAIL_CHARACTERS:]
 
 
-def show(report: Report) -> None:
+def show(report: CheckReport) -> None:
     if report.error:
         print(f"Error: {printable(report.error)}", file=sys.stderr)
     elif report.score is None:
@@ -88,10 +83,10 @@ def show(report: Report) -> None:
         lines += [hint for sign, hint in HINTS.items() if re.search(sign, first.detail)]
         print(printable("\n".join([*filter(None, lines), *_causes(report.failures[1:])])), file=sys.stderr)
     else:
-        print(printable("\n".join([*_baseline(report), *report.notes, *_outlook(report)])))
+        print(printable("\n".join([*_baseline(report), *report.notes, *_forecast(report)])))
 
 
-def _baseline(report: Report) -> list[str]:
+def _baseline(report: CheckReport) -> list[str]:
     runs = f", the mean of {len(report.trials)} trials" if len(report.trials) > 1 else _on_fixture(report)
     if report.margin is not None:
         ran = len({trial.fixture for trial in report.trials})
@@ -112,26 +107,28 @@ def _baseline(report: Report) -> list[str]:
     return lines + _causes(report.failures)
 
 
-def _outlook(report: Report) -> list[str]:
-    if not (ahead := report.forecast):
+def _forecast(report: CheckReport) -> list[str]:
+    if not (forecast := report.forecast):
         return ["For the noise, and the job's likely cost and time, add --repeats 5."]
-    noise = f"Noise: {figure(ahead.noise)} in one run. Gains from about {figure(ahead.smallest_gain)} can be proven."
-    if ahead.pass_fail:
-        points = f"{100 * ahead.smallest_share:.0f} points"
+    noise = (
+        f"Noise: {figure(forecast.noise)} in one run. Gains from about {figure(forecast.smallest_gain)} can be proven."
+    )
+    if forecast.pass_fail:
+        points = f"{100 * forecast.smallest_share:.0f} points"
         noise = f"Runs pass or fail. Changes that gain about {points} together can be proven."
-    elif not ahead.noise:
+    elif not forecast.noise:
         noise = "No noise was seen in these few repeats."
-    cap, cost = dollars(report.cap_usd), f", {dollars(ahead.usd)}" if ahead.usd else ""
-    candidates = count(ahead.candidates, "candidate")
-    needs = f"{cost} and {duration(ahead.minutes * 60)} on {count(report.slots, 'slot')}"
-    if report.ends_at_cap and ahead.usd <= report.cap_usd:
+    cap, cost = dollars(report.cap_usd), f", {dollars(forecast.usd)}" if forecast.usd else ""
+    candidates = count(forecast.candidates, "candidate")
+    needs = f"{cost} and {duration(forecast.minutes * 60)} on {count(report.slots, 'slot')}"
+    if report.ends_at_cap and forecast.usd <= report.cap_usd:
         return [
             noise,
-            f"A candidate takes {_about(ahead.trials_per_candidate)}, and the job goes on within its cap of {cap}.",
-            f"At most {candidates}, or fewer as proposals cost money: about {count(ahead.trials, 'trial')}{needs}.",
+            f"A candidate takes {_about(forecast.trials_per_candidate)}, and the job goes on within its cap of {cap}.",
+            f"At most {candidates}, or fewer as proposals cost money: about {count(forecast.trials, 'trial')}{needs}.",
         ]
-    lines = [noise, f"{candidates}: {_about(ahead.trials)}{needs}, apart from proposals."]
-    if ahead.usd > report.cap_usd:
+    lines = [noise, f"{candidates}: {_about(forecast.trials)}{needs}, apart from proposals."]
+    if forecast.usd > report.cap_usd:
         lines.append(f"That is more than the cap of {cap}: raise `usd` under [stop].")
     return lines
 
@@ -141,29 +138,9 @@ def _about(trials: int) -> str:
     return f"about {count(trials, 'trial')} ({low:,} to {high:,})"
 
 
-def _on_fixture(report: Report) -> str:
+def _on_fixture(report: CheckReport) -> str:
     return f" on {report.trials[-1].fixture}" if sum(report.fixtures.values()) > 1 else ""
 
 
 def _causes(failures: list[Failure]) -> list[str]:
     return [f"Failure: {one_line(f'{f.cause}: {f.detail}')[:200].removesuffix(':')}" for f in failures[:SHOWN_FAILURES]]
-
-
-# Whether a timed command's start-up drowns its work.
-
-DROWNS = 0.5  # of a run
-
-
-def startup_share(context: Context, fixture: Fixture, score: float, seconds: float) -> float | None:
-    """The part of a trial's time that `run` also takes on the same fixture emptied. None where that cannot be told."""
-    evaluate = context.spec.evaluate
-    timed = evaluate.metric in ("wall_seconds", CPU_SECONDS) and not (evaluate.pattern or evaluate.gateway)
-    if not (evaluate.run and timed and score > 0 and fixture.kind in ("file", "folder")):
-        return None
-    files = members_of(fixture.content) if fixture.kind == "folder" else []
-    content = archive(member._replace(content=b"") for member in files) if files else b""
-    empty = Fixture(job_id=fixture.job_id, split=fixture.split, name=fixture.name, kind=fixture.kind, content=content)
-    with context.provider.workspace(context, context.job.root_commit, built=True) as ws:  # noqa: SIM117
-        with reported_cost(context, evaluate.run):
-            done = ws.run(evaluate.run, timeout=2 * seconds + 1, env=fixture_env(ws, [empty]))
-    return None if done.timed_out else min(1, done.usage.get(evaluate.metric, done.seconds) / score)

@@ -1,6 +1,5 @@
 """A worker process. SIGTERM or Ctrl-C drains it; a second one, or SIGQUIT, breaks off its work."""
 
-import itertools
 import json
 import logging
 import os
@@ -11,127 +10,31 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
-
-from celery import Celery
-from celery.app.trace import setup_worker_optimizations
-from celery.concurrency.thread import TaskPool
-from celery.exceptions import Ignore
-from celery.worker.consumer import Consumer
-from celery.worker.control import control_command, ok
-from celery.worker.request import Request
 
 from farm.embedded.options import BREAK_OFF, WorkerOptions, machine_cpus
 from farm.embedded.process import GRACE_SECONDS, REFUSED
 from farm.errors import FarmError
-from farm.queue import SHARED_QUEUE, TASK, Queue, own_queue, work_id_of
+from farm.queue import Queue
 from farm.settings import LONG_LIVED, disk_is_full, settings
 from farm.store import fleet, work
 from farm.store.database import wait_for_database
 from farm.store.tables import Worker
-from farm.words import WorkState
-from workers.process.tasks import Leases, Slots, tolerating_outage
+from workers.process.consumer import make_consumer
+from workers.process.leases import Leases, tolerating_outage
+from workers.process.tasks import Slots
 from workers.process.tidy import tidy
 from workers.workspace.provider import WorkspaceProvider
 
-# Celery's worker, set up to fetch a task the moment that a slot is free, and never before.
-
-
-class Pool(TaskPool):  # type: ignore[misc]
-    taking = True
-
-    @property
-    def num_processes(self) -> int:
-        """Celery fetches tasks while it holds fewer than this."""
-        return self.limit if self.taking else 0
-
-    def register_with_event_loop(self, loop: Any) -> None:
-        self._loop = loop  # kombu's `get_event_loop` forgets it after a lost connection
-
-    def on_apply(self, *arguments: Any, **options: Any) -> Any:
-        applied = super().on_apply(*arguments, **options)
-        # Left alone, the event loop would sleep for up to a second beside the freed slot.
-        applied.f.add_done_callback(lambda _: self._loop.call_soon(lambda: None))
-        return applied
-
-
-class EagerConsumer(Consumer):  # type: ignore[misc]
-    def ensure_connected(self, conn: Any) -> Any:
-        """Celery's own pauses between tries grow to half a minute."""
-
-        tries = itertools.count()
-
-        def warn(error: Exception, _pause: float) -> None:
-            if next(tries) % 30 == 3:  # not while it is only starting, and then once a minute
-                log.warning("Waiting for the broker: %s", error)
-
-        return conn.ensure_connection(warn, interval_start=0.1, interval_step=0.2, interval_max=2)
-
-
-class NamedRequest(Request):  # type: ignore[misc]
-    def send_event(self, type: str, **fields: Any) -> None:
-        """Celery names a task in its first event alone, which a Flower that starts later never sees."""
-        super().send_event(type, name=self.name, **fields)
-
-
-def make_consumer(app: Celery, worker: Worker, work: Callable[[int], str], revoke: Callable[[list[int]], None]) -> Any:
-    """Its `start` runs until the process ends, or until Flower shuts it down."""
-    monitored = worker.farm == LONG_LIVED
-    app.conf.update(
-        worker_disable_prefetch=True,
-        worker_disable_rate_limits=True,
-        worker_enable_remote_control=monitored,
-        worker_enable_prefetch_count_reduction=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
-    )
-
-    def run_work(task: Any, work_id: int) -> str:
-        words = work(work_id)
-        if monitored and words == WorkState.CANCELLED:
-            task.send_event("task-revoked", retry=False, name=task.request.shadow, terminated=True)
-            raise Ignore
-        if monitored and words.startswith((WorkState.FAILED, "outage")):  # an exception would also fill the log
-            task.send_event("task-failed", retry=False, name=task.request.shadow, exception=words, result=words)
-            raise Ignore
-        return words
-
-    app.task(name=TASK, bind=True, shared=False, Request=NamedRequest)(run_work)
-
-    # Celery's own revoke cannot stop a thread, and the work would be sent again as lost.
-    def revoke_work(state: Any, task_id: str | list[str], **_: object) -> Any:
-        task_ids = [task_id] if isinstance(task_id, str) else task_id
-        revoke([work_id for each in task_ids if (work_id := work_id_of(each)) is not None])
-        return ok(f"revoked {task_ids}")
-
-    for name in ("revoke", "terminate"):
-        control_command(name=name, variadic="task_id")(revoke_work)
-    app.set_current()
-    app.set_default()
-    setup_worker_optimizations(app, worker.name)
-    return app.WorkController(
-        hostname=worker.name,
-        concurrency=worker.slots,
-        pool_cls=Pool,
-        consumer_cls=EagerConsumer,
-        queues=[SHARED_QUEUE, own_queue(worker.name)],
-        task_events=monitored,
-        without_heartbeat=not monitored,
-        without_mingle=True,
-        without_gossip=True,
-    )
-
-
 FILES_FOR_A_SLOT = 8
 TIDY_SECONDS = 3600
-DRAIN, AT_ONCE = (signal.SIGTERM, signal.SIGINT), (signal.SIGQUIT, BREAK_OFF)
+DRAIN, ABORT = (signal.SIGTERM, signal.SIGINT), (signal.SIGQUIT, BREAK_OFF)
 
 log = logging.getLogger("worker")
 
 
-def describe(options: WorkerOptions, host: str) -> Worker:
+def worker_row(options: WorkerOptions, host: str) -> Worker:
     return Worker(
         name=f"{secrets.token_hex(3)}@{socket.gethostname()}",
         farm=options.farm,
@@ -147,7 +50,7 @@ def describe(options: WorkerOptions, host: str) -> Worker:
 class WorkerProcess:
     def __init__(self, options: WorkerOptions) -> None:
         config = settings()
-        self.worker = describe(options, config.host)
+        self.worker = worker_row(options, config.host)
         self.home = config.home
         self.tick = min(1, config.lease_seconds / 5)
         self.queue = Queue()
@@ -159,29 +62,29 @@ class WorkerProcess:
         self.signals: SimpleQueue[int] = SimpleQueue()
 
     def run(self) -> None:
-        for number in DRAIN + AT_ONCE:
+        for number in DRAIN + ABORT:
             signal.signal(number, lambda number, _: self.signals.put(number))
         allow_open_files(1024 + FILES_FOR_A_SLOT * self.worker.slots)
-        for duty in (self.consume, self.listen, self.keep_tidy):
-            threading.Thread(target=duty, daemon=True).start()
+        for loop in (self.consume, self.listen, self.tidy_hourly):
+            threading.Thread(target=loop, daemon=True).start()
         log.info("%s is ready, with %s slots", self.worker.name, self.worker.slots)
-        while (told := self.tend(self.tick, leaving=False)) is None:
+        while (received := self.heartbeat(self.tick, draining=False)) is None:
             pass
-        if told in DRAIN and self.leases:
+        if received in DRAIN and self.leases:
             log.info("Finishing %s running tasks; stop me again to break them off", len(self.leases))
-            while self.leases and self.tend(0.2, leaving=True) is None:
+            while self.leases and self.heartbeat(0.2, draining=True) is None:
                 pass
-        self.leave()
+        self.shut_down()
 
-    def tend(self, seconds: float, *, leaving: bool) -> int | None:
+    def heartbeat(self, seconds: float, *, draining: bool) -> int | None:
         """Keeps the leases, then waits for a signal."""
         full = disk_is_full(self.home)
         if full and not self.worker.draining:
             log.warning("The disk is full, so no work is taken until there is room")
-        self.consumer.pool.taking = not (leaving or full)
-        self.leases.set_draining(leaving or full)
+        self.consumer.pool.taking = not (draining or full)
+        self.leases.set_draining(draining or full)
         with tolerating_outage():
-            self.leases.tend()
+            self.leases.heartbeat()
         with suppress(Empty):
             return self.signals.get(timeout=seconds)
         return None
@@ -196,9 +99,9 @@ class WorkerProcess:
         while True:
             if self.queue.wait_for_news(60, "workers"):
                 with tolerating_outage():
-                    self.leases.review()
+                    self.leases.cancel_unwanted()
 
-    def keep_tidy(self) -> None:
+    def tidy_hourly(self) -> None:
         while True:
             time.sleep(TIDY_SECONDS)
             with tolerating_outage():
@@ -210,9 +113,9 @@ class WorkerProcess:
         self.queue.wake("workers")
         self.queue.wake()
 
-    def leave(self) -> None:
+    def shut_down(self) -> None:
         self.consumer.pool.taking = False
-        self.leases.break_off()
+        self.leases.cancel_all()
         deadline = time.monotonic() + GRACE_SECONDS / 2
         while self.leases and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -229,7 +132,7 @@ def allow_open_files(wanted: int) -> None:
 
 def main() -> None:
     options = WorkerOptions(**json.loads(sys.argv[1]))
-    for number in DRAIN + AT_ONCE:
+    for number in DRAIN + ABORT:
         signal.signal(number, lambda *_: sys.exit())
     logging.basicConfig(format="%(asctime)s worker %(message)s")
     log.setLevel(logging.INFO if options.farm == LONG_LIVED else logging.WARNING)

@@ -10,7 +10,7 @@ from farm.settings import settings, worktrees_folder
 from farm.store.database import Database, now, open_database
 from farm.store.jobs import JOB
 from workers.workspace.worktrees.files import remove
-from workers.workspace.worktrees.pool import sweep
+from workers.workspace.worktrees.pool import remove_abandoned
 
 DAY = 24 * 3600
 JOB_CACHES = ("mirrors", "branches")
@@ -27,7 +27,7 @@ def tidy(db: Database, home: Path, *, patience: float) -> None:
     # A cache of no job here may be that of a `farm check`, or of a farm on another database.
     unwanted = [folder for folder in caches if over.get(folder.name, _idle(folder) > DAY)]
     unwanted += [log for log in (home / "logs").glob("*.log") if _idle(log) > 7 * DAY]
-    sweep(worktrees_folder(home))
+    remove_abandoned(worktrees_folder(home))
     if not patience and not live and not any(worktrees_folder(home).glob("*/*")):
         unwanted += (home / "setup").glob("*/")
     for path in unwanted:

@@ -11,7 +11,3 @@ class UncheckedProposal:
 
     proposal: Proposal
     tree: str | None = None
-
-
-class GaveUp(Exception):
-    """Why a model gave no candidate."""

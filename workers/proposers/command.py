@@ -8,19 +8,19 @@ from pydantic import BaseModel, Field, ValidationError
 
 from farm.errors import FarmError
 from farm.messages import Proposal, ProposalOrder
-from farm.model.chat import mistakes
+from farm.model.chat import describe_errors
 from workers import gateway
 from workers.context import Context
+from workers.crashes import Crash, require_success
 from workers.proposers import UncheckedProposal
 from workers.reported_cost import reported_cost
 from workers.sandboxes.base import CommandResult
-from workers.trial.crashes import Crash, failure_of
 from workers.workspace.workspace import Workspace
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Answer(BaseModel):
+class CommandAnswer(BaseModel):
     """What a command may print as a line of JSON."""
 
     description: str = ""
@@ -41,15 +41,14 @@ def propose(context: Context, order: ProposalOrder) -> UncheckedProposal:
     proposal = Proposal()
     try:
         with context.provider.workspace(context, order.parent, git=True) as ws:
-            finished, proposal.cost_usd = _run(context, ws, order)
-            if failure := failure_of("the proposer", finished):
-                raise Crash(failure)
-            proposal = Proposal(**read_answer(finished.stdout).model_dump(), cost_usd=proposal.cost_usd)
+            done, proposal.cost_usd = _run(context, ws, order)
+            require_success("the proposer", done)
+            proposal = Proposal(**read_answer(done.stdout).model_dump(), cost_usd=proposal.cost_usd)
             return UncheckedProposal(proposal, ws.snapshot())
     except Crash as crash:
         proposal.refusal = f"{crash.failure.cause}: {crash.failure.detail}".removesuffix(": ")
     except ValidationError as error:
-        proposal.refusal = f"the proposer's JSON is wrong: {mistakes(error)}"
+        proposal.refusal = f"the proposer's JSON is wrong: {describe_errors(error)}"
     return UncheckedProposal(proposal)
 
 
@@ -61,7 +60,7 @@ def _run(context: Context, ws: Workspace, order: ProposalOrder) -> tuple[Command
     brief = ws.io / "brief.json"
     brief.write_text(json.dumps(order.brief))
     with reported_cost(context, settings.command, network=network) as cost:
-        finished, metered = gateway.run(
+        done, metered = gateway.run(
             context,
             ws,
             settings.command,
@@ -71,37 +70,37 @@ def _run(context: Context, ws: Workspace, order: ProposalOrder) -> tuple[Command
             network=network,
             wanted=settings.gateway,
         )
-        said = _last_json(finished.stdout, PrintedCost.model_fields)
+        printed = _last_json(done.stdout, PrintedCost.model_fields)
         own_keys = sorted(gateway.OWN_CREDENTIALS.intersection(sandbox.env))
-        if network and own_keys and finished.exit == 0 and not (said or metered):
+        if network and own_keys and done.exit == 0 and not (printed or metered):
             raise FarmError(
                 f"The proposer has {own_keys[0]} and the network, and did not say what it spent, so the cap cannot "
                 'hold. Add `--output-format json` to `claude -p`, or have the command print {"cost_usd": DOLLARS}. '
                 "If it calls no model, set `network = false` under [propose]."
             )
-        spent = PrintedCost.model_validate(said)
+        spent = PrintedCost.model_validate(printed)
         reported = max(spent.cost_usd - metered, 0 if metered else spent.total_cost_usd)
-        cost.take(reported, succeeded=finished.exit == 0)
-    return finished, metered + reported
+        cost.report(reported, succeeded=done.exit == 0)
+    return done, metered + reported
 
 
-def read_answer(stdout: str) -> Answer:
+def read_answer(stdout: str) -> CommandAnswer:
     """The last JSON object with one of the known keys, else the last line."""
-    said = _last_json(stdout, [*Answer.model_fields, *PrintedCost.model_fields])
-    if "total_cost_usd" in said and isinstance(said.get("result"), str):
-        return read_answer(said["result"])
-    return Answer.model_validate(said) if said else Answer(description="".join(_lines(stdout)[-1:]))
+    printed = _last_json(stdout, [*CommandAnswer.model_fields, *PrintedCost.model_fields])
+    if "total_cost_usd" in printed and isinstance(printed.get("result"), str):
+        return read_answer(printed["result"])
+    return CommandAnswer.model_validate(printed) if printed else CommandAnswer(description="".join(_lines(stdout)[-1:]))
 
 
 def _last_json(stdout: str, keys: Iterable[str]) -> dict[str, Any]:
     for text in (*reversed(_lines(stdout)), stdout.strip()):
         if text.startswith("{"):
             try:
-                said = json.loads(text)
+                printed = json.loads(text)
             except (ValueError, RecursionError):
                 continue
-            if said.keys() & keys:
-                return {key: value for key, value in said.items() if value is not None}
+            if printed.keys() & keys:
+                return {key: value for key, value in printed.items() if value is not None}
     return {}
 
 

@@ -16,12 +16,12 @@ from farm.store.database import lock
 from farm.store.jobs import memos_on, put_memo
 from farm.store.tables import Fixture
 from workers.context import Context, Memos
+from workers.crashes import Crash, failure_of
 from workers.prompts import render, shortened
 from workers.reported_cost import reported_cost
 from workers.trial.baseline import measures_speed
-from workers.trial.crashes import Crash, failure_of
-from workers.trial.fixtures import fixture_env
 from workers.workspace.workspace import Workspace
+from workers.workspace.worktrees.files import file_inside, is_regular, regular_files
 
 SAMPLERS = Path(__file__).with_name("samplers")
 SAMPLES = TypeAdapter(list[tuple[str, str, int, float]])  # file, function, line (0: unknown) and seconds
@@ -80,8 +80,8 @@ def _take_hot_spot(context: Context, order: ProposalOrder, hot_spots: list[str])
 
 
 def _by_command(context: Context, commit: str, command: str, fixture: Fixture | None) -> Profile:
-    with context.provider.workspace(context, commit, built=True) as ws:
-        done = ws.run(command, timeout=_timeout(context), env=fixture_env(ws, [fixture] if fixture else []))
+    with context.built(commit) as ws:
+        done = ws.run(command, timeout=_timeout(context), env=ws.place_fixtures([fixture] if fixture else []))
     if failure := failure_of("profile", done):
         return Profile(text=printable(f"{failure.cause}\n{failure.detail}"))
     text = shortened(printable(done.stdout.strip() or done.stderr.strip()), LONGEST_OUTPUT)
@@ -93,7 +93,7 @@ def _by_sampling(context: Context, commit: str, fixtures: Sequence[Fixture]) -> 
     samples: Samples = defaultdict(float)
     seconds = 0.0
     for number in range(MOST_RUNS):
-        with context.provider.workspace(context, commit, built=True) as ws:
+        with context.built(commit) as ws:
             seconds += _sample(context, ws, fixtures[number % len(fixtures) :][:1] if fixtures else [], samples)
         if seconds >= ENOUGH_SECONDS or not samples:
             break
@@ -107,7 +107,7 @@ def _by_sampling(context: Context, commit: str, fixtures: Sequence[Fixture]) -> 
         return Profile()
     hottest = sorted(functions.items(), key=lambda item: -item[1])[:MOST_FUNCTIONS]
     lines = sorted((place for place in samples if place[2]), key=lambda place: -samples[place])[:MOST_LINES]
-    with context.provider.workspace(context, commit, built=True) as ws:
+    with context.built(commit) as ws:
         sources = {place: _source(ws, place[0], place[2]) for place in lines}
     text = [
         "Share of the time, by function. Time in libraries counts for the function that called them.",
@@ -127,7 +127,7 @@ def _by_sampling(context: Context, commit: str, fixtures: Sequence[Fixture]) -> 
 
 def _may_change(context: Context, commit: str, path: str) -> bool:
     """A file that the build made, such as a bundle, changes with its sources."""
-    built = context.provider.read(context.job, commit, path) is None
+    built = context.read(commit, path) is None
     return built or not path_refusal(context.spec, context.job.protected, path)
 
 
@@ -136,7 +136,7 @@ def _sample(context: Context, ws: Workspace, fixtures: Sequence[Fixture], sample
     folder = ws.io / "profile"
     evaluate = context.spec.evaluate
     shutil.copytree(SAMPLERS, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    env = fixture_env(ws, fixtures) | {
+    env = ws.place_fixtures(fixtures) | {
         "FARM_PROFILE": str(folder),
         "FARM_PROFILE_ROOT": str(ws.workdir),
         "FARM_PROFILE_CLOCK": "cpu" if evaluate.metric == "cpu_seconds" else "wall",
@@ -149,9 +149,9 @@ def _sample(context: Context, ws: Workspace, fixtures: Sequence[Fixture], sample
     with reported_cost(context, evaluate.run):
         export = 'export PYTHONPATH="$FARM_PROFILE${PYTHONPATH:+:$PYTHONPATH}"'
         done = ws.run(f"{export}\n{command}", timeout=_timeout(context), env=env)
-    for file in [] if folder.is_symlink() else folder.glob("*.json"):
-        with suppress(OSError, ValidationError):
-            if file.is_file() and not file.is_symlink() and file.stat().st_size <= LARGEST_FILE:
+    for file in regular_files(folder).values():
+        if file.suffix == ".json" and file.stat().st_size <= LARGEST_FILE:
+            with suppress(ValidationError):
                 for path, function, line, seconds in SAMPLES.validate_json(file.read_bytes()):
                     samples[path, function, line] += seconds
     return done.seconds
@@ -159,11 +159,9 @@ def _sample(context: Context, ws: Workspace, fixtures: Sequence[Fixture], sample
 
 def _source(ws: Workspace, path: str, line: int) -> str:
     """The path comes from the candidate's process, and so must be kept inside the worktree."""
-    lines = []
-    with suppress(OSError, ValueError, RuntimeError):
-        file = (ws.path / path).resolve()
-        if file.is_relative_to(ws.path.resolve()) and file.is_file() and file.stat().st_size <= LARGEST_FILE:
-            lines = file.read_bytes().split(b"\n")
+    file = file_inside(ws.path, path)
+    readable = file and is_regular(file) and file.stat().st_size <= LARGEST_FILE
+    lines = file.read_bytes().split(b"\n") if file and readable else []
     return one_line(b"".join(lines[line - 1 : line])[:400].decode(errors="replace"))[:120]
 
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from farm.store.tables import Fixture
 from workers.context import Context
+from workers.crashes import Crash
 from workers.prompts import shortened
 from workers.proposers.editor import ToolError
-from workers.trial.crashes import Crash
-from workers.trial.fixtures import fixture_env
 
 LONGEST_OUTPUT = 12_000  # characters
 
@@ -32,12 +31,12 @@ class Shell:
             raise ToolError("The shell's time is used up. Complete your change, and call `finish`.")
         if "\0" in command:
             raise ToolError("A command cannot hold a NUL character.")
-        mirror = context.provider.mirror(context.job)
+        mirror = context.mirror
         commit = tree if tree == self._parent else mirror.commit_tree(tree, self._parent, "Try")
         try:
-            with context.provider.workspace(context, commit, built=True) as ws:
+            with context.built(commit) as ws:
                 (script := ws.io / "command.sh").write_bytes(command.encode(errors="replace"))
-                env = fixture_env(ws, self.fixtures) | {"FARM_COMMAND": str(script)}
+                env = ws.place_fixtures(self.fixtures) | {"FARM_COMMAND": str(script)}
                 timeout = min(seconds, self._seconds_left)
                 done = ws.run('sh "$FARM_COMMAND" 2>&1', timeout=timeout, env=env, network=False)
         except Crash as crash:

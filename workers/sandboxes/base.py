@@ -1,9 +1,9 @@
 """What every sandbox takes and gives."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from farm.words import CPU_SECONDS, MEMORY_MB
 
@@ -12,7 +12,7 @@ SYSTEM = tuple(map(Path, ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "
 OUTPUT_BYTES = 2 << 20
 KILLED = 137
 
-Check = Callable[[], None]  # called now and then while a command runs; raises to have it stopped
+Poll = Callable[[], None]  # called now and then while a command runs; raises to have it stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,21 +74,25 @@ class CommandResult:
     usage: Mapping[str, float] = field(default_factory=dict)  # cpu_seconds and memory_mb, of all its processes
 
 
-class Sandbox(Protocol):
-    name: str
-    isolates: bool  # has a file system of its own, where the worktree can appear at the repo's path
-    uses_host_programs: bool
+class Sandbox(ABC):
+    """One for each worker, shared by its threads. Its constructor raises FarmError where it cannot be used."""
 
-    def run(self, command: SandboxCommand, check: Check) -> CommandResult:
+    name: str  # as in `--sandbox`
+    isolates: bool  # True: a command sees `all_mounts()` and starts in `workdir`. False: it sees the host's files.
+    uses_host_programs: bool  # and not those of an image
+
+    @abstractmethod
+    def run(self, command: SandboxCommand, poll: Poll) -> CommandResult:
         """Run the command, and end all of its processes. Raises Outage for a fault of the sandbox."""
 
-    def forget(self, folder: Path) -> None:
-        """Let go of whatever is kept warm for a worktree."""
+    def forget(self, folder: Path) -> None:  # noqa: B027
+        """Let go of whatever is kept for a worktree that is being removed."""
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
-def finished(
+def command_result(
     exit: int, stopped: str, stdout: bytes, stderr: bytes, seconds: float, cpu_seconds: float = 0, peak_bytes: int = 0
 ) -> CommandResult:
     """`stopped` is the limit that ended the command: "time", one of `CommandResult.exceeded`, or none."""
@@ -100,6 +104,6 @@ def finished(
     )
 
 
-def pause_after(seconds: float) -> float:
-    """How long a command that has run this long may go on before the next check."""
+def poll_interval(seconds: float) -> float:
+    """How long a command that has run this long may go on before the next poll."""
     return min(0.05 + seconds / 20, 1)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from farm.embedded.bwrap import ISOLATION, why_unusable
 from farm.errors import FarmError, Outage
-from workers.sandboxes.base import SYSTEM, Check, CommandResult, Mount, SandboxCommand
+from workers.sandboxes.base import SYSTEM, CommandResult, Mount, Poll, Sandbox, SandboxCommand
 from workers.sandboxes.launcher import Launcher
 
 GPU_DEVICES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
@@ -18,7 +18,7 @@ END_ORPHANS = """exec 3>&2 2>/dev/null; (exec /bin/sh -c "$0" 2>&3 3>&-); status
 while [ $$ = 2 ] && kill -9 -1; do :; done; exit $status"""
 
 
-class Bubblewrap:
+class Bubblewrap(Sandbox):
     name = "bwrap"
     isolates = True
     uses_host_programs = True
@@ -33,19 +33,16 @@ class Bubblewrap:
         self._secrets = _secrets()
         self._launcher = Launcher()
 
-    def run(self, command: SandboxCommand, check: Check) -> CommandResult:
+    def run(self, command: SandboxCommand, poll: Poll) -> CommandResult:
         argv = [self._program, *ISOLATION, *self._layout(command), "--"]
         if self._prlimit:  # a little above the limit, so that the supervisor sees it passed and names it
             argv += [self._prlimit, f"--nproc={command.limits.processes + 16}", "--"]
-        done = self._launcher.run([*argv, "/bin/sh", "-c", END_ORPHANS, command.script], command, check, wrapped=True)
+        done = self._launcher.run([*argv, "/bin/sh", "-c", END_ORPHANS, command.script], command, poll, wrapped=True)
         if done.exit == 1 and done.stderr.startswith("bwrap: "):
             self._secrets = _secrets()  # the host's files may have changed
             _host_view.cache_clear()
             raise Outage(f"The sandbox could not be set up: {done.stderr.strip()[:500]}")
         return done
-
-    def forget(self, folder: Path) -> None:
-        """Nothing is kept for a worktree."""
 
     def close(self) -> None:
         self._launcher.close()

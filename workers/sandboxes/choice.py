@@ -3,14 +3,17 @@
 import shutil
 import threading
 from pathlib import Path
-from typing import get_args
+from pkgutil import resolve_name
 
 from farm.embedded.bwrap import why_unusable
 from farm.errors import FarmError
-from farm.words import SandboxChoice
 from workers.sandboxes.base import Sandbox
 
-CHOICES = get_args(SandboxChoice)
+CLASSES = {  # by name, so that a worker imports only those that it uses
+    "bwrap": "workers.sandboxes.bubblewrap:Bubblewrap",
+    "docker": "workers.sandboxes.docker:Docker",
+    "none": "workers.sandboxes.none:NoSandbox",
+}
 NO_SANDBOX = "There is no sandbox to use."
 USE_DOCKER = "`--sandbox docker`, or an `image` under [sandbox], runs candidates with an image's programs, not yours."
 USE_NONE = "`--sandbox none` runs candidates unconfined, with all of your own rights."
@@ -19,10 +22,10 @@ USE_NONE = "`--sandbox none` runs candidates unconfined, with all of your own ri
 class Sandboxes:
     """A worker's sandboxes, each opened when it is first needed."""
 
-    def __init__(self, choice: str, home: Path) -> None:
-        if choice not in CHOICES:
-            raise FarmError(f"There is no sandbox called {choice!r}. Choose one of: {', '.join(CHOICES)}.")
-        self._choice, self._home = choice, home
+    def __init__(self, choice: str) -> None:
+        if choice != "auto" and choice not in CLASSES:
+            raise FarmError(f"There is no sandbox called {choice!r}. Choose one of: auto, {', '.join(CLASSES)}.")
+        self._choice = choice
         self._open: dict[str, Sandbox] = {}
         self._lock = threading.Lock()
         if choice != "auto":  # a worker that lacks it refuses to start, and so fails no job
@@ -54,20 +57,5 @@ class Sandboxes:
     def _get(self, name: str) -> Sandbox:
         with self._lock:
             if name not in self._open:
-                self._open[name] = self._make(name)
+                self._open[name] = resolve_name(CLASSES[name])()
             return self._open[name]
-
-    def _make(self, name: str) -> Sandbox:
-        if name == "docker":
-            from workers.sandboxes.docker import Docker
-
-            return Docker(self._home)
-        if name == "bwrap":
-            from workers.sandboxes.bubblewrap import Bubblewrap
-
-            return Bubblewrap()
-        if name == "none":
-            from workers.sandboxes.none import NoSandbox
-
-            return NoSandbox()
-        raise NotImplementedError(f"Nothing makes the sandbox {name!r}.")

@@ -16,12 +16,15 @@ from docker.types import DeviceRequest, LogConfig
 from docker.types import Mount as Bind
 
 from farm.errors import FarmError, Outage
-from workers.sandboxes.base import HOME, Check, CommandResult, SandboxCommand
+from farm.settings import settings
+from workers.sandboxes.base import HOME, CommandResult, Poll, Sandbox, SandboxCommand
 from workers.sandboxes.container import Container
 
-# Docker images, pulled where they are missing, and given Python's bytecode where they lack it.
-
-DERIVED = "farm-prepared"
+DEFAULT_IMAGE = "python:3.12-slim"
+LABEL = "farm.worker"
+WARM_PER_WORKTREE = 3  # such as one for trials, one for proposals and one for setup
+WARM_SECONDS, SWEEP_SECONDS = 120, 20
+PREPARED = "farm-prepared"
 COMPILE_SECONDS = 600
 COMPILE = """import compileall, re, sysconfig
 for folder in {sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")}:
@@ -30,7 +33,7 @@ for folder in {sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")}:
 
 
 class Images:
-    """The official Python images have no .pyc files, so each trial would compile what it imports, on the clock."""
+    """Pulls missing images, and compiles their Python: the official ones would do that in each trial, on the clock."""
 
     def __init__(self, api: Any) -> None:
         self._api = api
@@ -39,12 +42,12 @@ class Images:
     def prepared(self, name: str) -> Any:
         """Docker's description of the image to run. It is made once, and stays on the engine."""
         with contextlib.suppress(ImageNotFound):
-            return self._api.inspect_image(f"{DERIVED}:{_tag(self._api.inspect_image(name))}")
+            return self._api.inspect_image(f"{PREPARED}:{_tag(self._api.inspect_image(name))}")
         with self._lock:
             tag = _tag(image := self._pulled(name))
-            if not self._api.images(f"{DERIVED}:{tag}", quiet=True):
+            if not self._api.images(f"{PREPARED}:{tag}", quiet=True):
                 self._compile(image, tag)
-            return self._api.inspect_image(f"{DERIVED}:{tag}")
+            return self._api.inspect_image(f"{PREPARED}:{tag}")
 
     def _pulled(self, name: str) -> Any:
         with contextlib.suppress(ImageNotFound):
@@ -69,7 +72,7 @@ class Images:
         try:
             self._api.start(container)
             self._api.wait(container, timeout=COMPILE_SECONDS)
-            self._api.commit(container, DERIVED, tag)
+            self._api.commit(container, PREPARED, tag)
         finally:
             self._api.remove_container(container, force=True, v=True)
 
@@ -78,27 +81,21 @@ def _tag(image: Any) -> str:
     return str(image["Id"]).rpartition(":")[2][:24]
 
 
-DEFAULT_IMAGE = "python:3.12-slim"
-LABEL = "farm.worker"
-WARM_PER_WORKTREE = 3  # such as one for trials, one for proposals and one for setup
-WARM_SECONDS, SWEEP_SECONDS = 120, 20
-
-
 class IdleContainer(NamedTuple):
     folder: Path
-    settings_key: object
+    config_key: object
     container: Container
     since: float
 
 
-class Docker:
+class Docker(Sandbox):
     name = "docker"
     isolates = True
     uses_host_programs = False
 
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._warm: list[IdleContainer] = []  # the idle containers, oldest first
+    def __init__(self) -> None:
+        self._home = settings().home
+        self._idle: list[IdleContainer] = []  # oldest first
         self._lock = threading.Lock()
         self._closed = threading.Event()
         try:
@@ -106,28 +103,28 @@ class Docker:
             info = self._api.info()
             # A worker that is itself in a container has FARM_HOME on a named volume, which the engine knows elsewhere.
             volume = os.environ.get("FARM_DOCKER_VOLUME")
-            self._engine_home = Path(self._api.inspect_volume(volume)["Mountpoint"]) if volume else home
+            self._engine_home = Path(self._api.inspect_volume(volume)["Mountpoint"]) if volume else self._home
         except (DockerException, OSError) as error:
             raise FarmError(f"Docker cannot be used. Start it, or set DOCKER_HOST ({error}).") from error
         rootless = "name=rootless" in (info.get("SecurityOptions") or [])
         self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
         self._images = Images(self._api)
         self._cpus = info["NCPU"]
-        threading.Thread(target=self._sweep, name="docker-sweep", daemon=True).start()
+        threading.Thread(target=self._remove_stale, name="docker-sweep", daemon=True).start()
 
-    def run(self, command: SandboxCommand, check: Check) -> CommandResult:
+    def run(self, command: SandboxCommand, poll: Poll) -> CommandResult:
         stdin = command.folder / "io" / ".stdin"
         try:
             if command.stdin:
                 stdin.unlink(missing_ok=True)
                 stdin.write_bytes(command.stdin)
             with self._container(command) as container:
-                return container.run(command, str(stdin) if command.stdin else os.devnull, check)
+                return container.run(command, str(stdin) if command.stdin else os.devnull, poll)
         except (DockerException, OSError) as error:
             raise Outage(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
 
     def forget(self, folder: Path) -> None:
-        self._remove(lambda warm: warm.folder == folder)
+        self._remove(lambda idle: idle.folder == folder)
 
     def close(self) -> None:
         self._closed.set()
@@ -136,8 +133,8 @@ class Docker:
 
     @contextlib.contextmanager
     def _container(self, command: SandboxCommand) -> Iterator[Container]:
-        folder, settings_key = command.folder, _settings_key(command)
-        taken = self._take(lambda warm: warm.folder == folder and warm.settings_key == settings_key)
+        folder, config_key = command.folder, _config_key(command)
+        taken = self._take(lambda idle: idle.folder == folder and idle.config_key == config_key)
         if taken and not taken[0].alive:
             taken.pop().remove()
         container = taken[0] if taken else self._start(command)
@@ -146,16 +143,16 @@ class Docker:
         finally:
             if container.reusable:
                 with self._lock:
-                    self._warm.append(IdleContainer(folder, settings_key, container, time.monotonic()))
-                    surplus = [warm.container for warm in self._warm if warm.folder == folder][:-WARM_PER_WORKTREE]
-                self._remove(lambda warm: warm.container in surplus)
+                    self._idle.append(IdleContainer(folder, config_key, container, time.monotonic()))
+                    surplus = [idle.container for idle in self._idle if idle.folder == folder][:-WARM_PER_WORKTREE]
+                self._remove(lambda idle: idle.container in surplus)
             else:
                 container.remove()
 
     def _take(self, wanted: Callable[[IdleContainer], bool]) -> list[Container]:
         with self._lock:
-            taken = [warm.container for warm in self._warm if wanted(warm)]
-            self._warm = [warm for warm in self._warm if warm.container not in taken]
+            taken = [idle.container for idle in self._idle if wanted(idle)]
+            self._idle = [idle for idle in self._idle if idle.container not in taken]
         return taken
 
     def _remove(self, unwanted: Callable[[IdleContainer], bool]) -> None:
@@ -165,7 +162,7 @@ class Docker:
 
     def _start(self, command: SandboxCommand) -> Container:
         image = self._images.prepared(command.image or os.environ.get("FARM_DOCKER_IMAGE") or DEFAULT_IMAGE)
-        settings = {
+        config = {
             "image": image["Id"],
             "user": self._user,
             "hostname": "localhost",
@@ -175,7 +172,7 @@ class Docker:
             "host_config": self._host_config(command),
         }
         # An image's own volumes are writable, and nothing empties them.
-        return Container(self._api, settings, once=bool(image["Config"].get("Volumes")))
+        return Container(self._api, config, single_use=bool(image["Config"].get("Volumes")))
 
     def _host_config(self, command: SandboxCommand) -> Any:
         limits = command.limits
@@ -207,11 +204,11 @@ class Docker:
     def _on_engine(self, path: Path) -> Path:
         return self._engine_home / path.relative_to(self._home) if path.is_relative_to(self._home) else path
 
-    def _sweep(self) -> None:
+    def _remove_stale(self) -> None:
         """Remove what has long been idle, and what any worker made but was killed before starting."""
         seen: set[str] = set()
         while True:
-            self._remove(lambda warm: warm.since < time.monotonic() - WARM_SECONDS)
+            self._remove(lambda idle: idle.since < time.monotonic() - WARM_SECONDS)
             with contextlib.suppress(DockerException, OSError):
                 waiting = self._api.containers(all=True, filters={"label": LABEL, "status": "created"})
                 for found in waiting:
@@ -222,7 +219,7 @@ class Docker:
                 return
 
 
-def _settings_key(command: SandboxCommand) -> object:
+def _config_key(command: SandboxCommand) -> object:
     """All that a container is made with. A mount is lost if either of its ends is replaced on the host."""
     ends = [mount.host.stat().st_ino for mount in command.all_mounts()]
     for mount in command.mounts:

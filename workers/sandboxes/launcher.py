@@ -14,17 +14,17 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 from farm.errors import Outage
-from workers.sandboxes.base import Check, CommandResult, SandboxCommand, finished, pause_after
+from workers.sandboxes.base import CommandResult, Poll, SandboxCommand, command_result, poll_interval
 from workers.sandboxes.supervisor import ProcessRequest, ProcessResult
 
-START = "import sys; sys.path += sys.argv[1:]; from workers.sandboxes.supervisor import main; main({adopt})"
+START = "import sys; sys.path += sys.argv[1:]; from workers.sandboxes.supervisor import main; main({subreaper})"
 
 
 class Launcher:
     """Runs programs on this host, each under a supervisor of its own. Safe to share between threads."""
 
-    def __init__(self, adopt: bool = True) -> None:
-        self._adopt = adopt
+    def __init__(self, subreaper: bool = True) -> None:
+        self._subreaper = subreaper
         self._lock = threading.Lock()
         self._idle: list[Connection] = []
         cores = list(os.sched_getaffinity(0)) if sys.platform == "linux" else []
@@ -32,30 +32,25 @@ class Launcher:
         self._commands_on = Counter(dict.fromkeys(cores, 0))
         self._start()
 
-    def run(self, argv: list[str], command: SandboxCommand, check: Check, wrapped: bool = False) -> CommandResult:
-        with self._cores(command.limits.cpus) as cores:
-            return self._run(argv, command, check, wrapped, cores)
-
-    def _run(
-        self, argv: list[str], command: SandboxCommand, check: Check, wrapped: bool, cores: list[int]
-    ) -> CommandResult:
+    def run(self, argv: list[str], command: SandboxCommand, poll: Poll, wrapped: bool = False) -> CommandResult:
+        """`argv[0]` is a full path. With `wrapped`, that first process is the sandbox's own, and is not measured."""
         limits = command.limits
-        request = ProcessRequest(
-            argv, dict(command.env), str(command.folder / "tree"), command.stdin, command.timeout,
-            limits.memory, limits.processes, cores, command.output_bytes, wrapped,
-        )  # fmt: skip
         try:
-            with contextlib.ExitStack() as unless_answered:
+            with self._cores(limits.cpus) as cores, contextlib.ExitStack() as unless_answered:
+                request = ProcessRequest(
+                    argv, dict(command.env), str(command.folder / "tree"), command.stdin, command.timeout,
+                    limits.memory, limits.processes, cores, command.output_bytes, wrapped,
+                )  # fmt: skip
                 supervisor = unless_answered.enter_context(self._supervisor())
                 supervisor.send(request)
-                answer = _wait(supervisor, check)
+                answer = _wait(supervisor, poll)
                 unless_answered.pop_all()
         except (EOFError, OSError) as error:
             raise Outage(f"The process that watches over the command was lost ({error!r}).") from error
         self._idle.append(supervisor)
         if isinstance(answer, str):
             raise Outage(f"The command could not be run: {answer}")
-        return finished(*answer)
+        return command_result(*answer)
 
     def close(self) -> None:
         with self._lock:
@@ -84,7 +79,7 @@ class Launcher:
         env["MALLOC_MMAP_THRESHOLD_"] = "131072"  # gives a large output's memory back, or the next command inherits it
         with theirs:
             self._parent = subprocess.Popen(
-                [sys.executable, "-IS", "-c", START.format(adopt=self._adopt), *paths],
+                [sys.executable, "-IS", "-c", START.format(subreaper=self._subreaper), *paths],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
@@ -107,11 +102,11 @@ class Launcher:
                 return Connection(ours.detach())
 
 
-def _wait(supervisor: Connection, check: Check) -> ProcessResult | str:
+def _wait(supervisor: Connection, poll: Poll) -> ProcessResult | str:
     began = time.monotonic()
-    while not supervisor.poll(pause_after(time.monotonic() - began)):
+    while not supervisor.poll(poll_interval(time.monotonic() - began)):
         try:
-            check()
+            poll()
         except Exception:
             supervisor.send(None)
             supervisor.recv()  # by now its processes are gone, and the worktree can be used again

@@ -23,26 +23,23 @@ from typing import NamedTuple, NoReturn
 
 from workers.sandboxes.output import HeadAndTail
 
-# Finds, measures and ends all the processes that a supervisor's command started.
-
 PR_SET_CHILD_SUBREAPER = 36
-MARK = "FARM_SUPERVISOR"
+MARKER_VARIABLE = "FARM_SUPERVISOR"
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+IGNORED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
+FIRST_SAMPLE, LONGEST_INTERVAL = 0.1, 1  # seconds; how often memory and processes are counted
+CHUNK = 1 << 16
 
 
 class ProcessTree:
-    """The kernel gives the exact CPU time and peak memory of each process that is reaped."""
+    """All processes of a command. The kernel gives the exact CPU time and peak memory of each that is reaped."""
 
     def __init__(self) -> None:
         self.env: dict[str, str] = {}
-        self._cpu_seconds, self._peak_bytes = 0.0, 0
-
-    @property
-    def usage(self) -> tuple[float, int]:
-        return self._cpu_seconds, self._peak_bytes
+        self.cpu_seconds, self.peak_bytes = 0.0, 0
 
     def begin(self) -> None:
-        self._cpu_seconds, self._peak_bytes = 0.0, 0
+        self.cpu_seconds, self.peak_bytes = 0.0, 0
 
     def reap(self, wanted: int = 0, count: bool = True) -> int | None:
         """Reap what has ended, up to `wanted`, and give its status. Raises ChildProcessError once nothing is left."""
@@ -51,8 +48,8 @@ class ProcessTree:
             if not pid:
                 return None
             if count or pid != wanted:
-                self._cpu_seconds += used.ru_utime + used.ru_stime
-                self._peak_bytes = max(self._peak_bytes, used.ru_maxrss * MAXRSS_UNIT)
+                self.cpu_seconds += used.ru_utime + used.ru_stime
+                self.peak_bytes = max(self.peak_bytes, used.ru_maxrss * MAXRSS_UNIT)
             if pid == wanted:
                 return os.waitstatus_to_exitcode(status)
 
@@ -67,7 +64,7 @@ class LinuxProcessTree(ProcessTree):
             Path("/proc/self/oom_score_adj").write_text("500")
 
     @staticmethod
-    def possible() -> bool:
+    def is_supported() -> bool:
         return Path(f"/proc/self/task/{os.getpid()}/children").exists()
 
     def begin(self) -> None:
@@ -85,12 +82,12 @@ class LinuxProcessTree(ProcessTree):
         # so they are read only where several processes together may have set a new peak.
         resident = list(_sizes(pids, "status", b"VmRSS:"))
         largest = max(resident, default=0)
-        several = sum(resident) > max(self._peak_bytes, 1.1 * largest)
+        several = sum(resident) > max(self.peak_bytes, 1.1 * largest)
         together = sum(_sizes(pids, "smaps_rollup", b"Pss:")) if several else 0
-        self._peak_bytes = max(self._peak_bytes, largest, together)
-        return "memory" if self._peak_bytes > memory else ""
+        self.peak_bytes = max(self.peak_bytes, largest, together)
+        return "memory" if self.peak_bytes > memory else ""
 
-    def end(self) -> None:
+    def kill_all(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while True:
                 self.reap()
@@ -129,7 +126,7 @@ class PortableProcessTree(ProcessTree):
 
     def __init__(self) -> None:
         super().__init__()
-        self.env = {MARK: os.urandom(8).hex()}
+        self.env = {MARKER_VARIABLE: os.urandom(8).hex()}
 
     def exceeded(self, memory: int, processes: int) -> str:
         import psutil
@@ -139,10 +136,10 @@ class PortableProcessTree(ProcessTree):
             with contextlib.suppress(psutil.Error):
                 resident += process.memory_info().rss
                 tasks += process.num_threads()
-        self._peak_bytes = max(self._peak_bytes, resident)
+        self.peak_bytes = max(self.peak_bytes, resident)
         return "processes" if tasks > processes else "memory" if resident > memory else ""
 
-    def end(self) -> None:
+    def kill_all(self) -> None:
         import psutil
 
         supervisor, found = psutil.Process(), True
@@ -152,17 +149,14 @@ class PortableProcessTree(ProcessTree):
             for process in psutil.process_iter():
                 with contextlib.suppress(psutil.Error):
                     newer = process.create_time() >= supervisor.create_time()
-                    marked = process in children or (newer and process.environ().get(MARK) == self.env[MARK])
+                    marked = process in children or (
+                        newer and process.environ().get(MARKER_VARIABLE) == self.env[MARKER_VARIABLE]
+                    )
                     if marked and process.status() != psutil.STATUS_ZOMBIE:
                         process.kill()
                         found = True
         with contextlib.suppress(ChildProcessError):
             os.wait()
-
-
-IGNORED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
-FIRST_SAMPLE, LONGEST_INTERVAL = 0.1, 1  # seconds; how often memory and processes are counted
-CHUNK = 1 << 16
 
 
 class ProcessRequest(NamedTuple):
@@ -189,9 +183,9 @@ class ProcessResult(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, worker: Connection, adopt: bool) -> None:
+    def __init__(self, worker: Connection, subreaper: bool) -> None:
         self._worker = worker
-        self._processes = LinuxProcessTree() if adopt and LinuxProcessTree.possible() else PortableProcessTree()
+        self._processes = LinuxProcessTree() if subreaper and LinuxProcessTree.is_supported() else PortableProcessTree()
         self._child_signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -230,18 +224,17 @@ class Supervisor:
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
-                self._processes.end()
+                self._processes.kill_all()
             for descriptor, kept in streams.items():
                 os.set_blocking(descriptor, False)
                 with contextlib.suppress(BlockingIOError):
                     while data := os.read(descriptor, CHUNK):
                         kept.add(data)
-        if self._processes.usage[1] > request.memory:  # between two samples
+        if self._processes.peak_bytes > request.memory:  # between two samples
             stopped = stopped or "memory"
         status = status if status >= 0 else 128 - status
-        return ProcessResult(
-            status, stopped, streams[out].value(), streams[err].value(), seconds, *self._processes.usage
-        )
+        usage = self._processes.cpu_seconds, self._processes.peak_bytes
+        return ProcessResult(status, stopped, streams[out].value(), streams[err].value(), seconds, *usage)
 
     def _spawn(self, request: ProcessRequest, out: int, err: int) -> int:
         os.chdir(request.cwd)
@@ -253,7 +246,7 @@ class Supervisor:
             env = request.env | self._processes.env
             # Not `setsid`, which conda's and uv's Pythons are built without. The supervisor has a session of its own.
             return os.posix_spawn(
-                request.argv[0], request.argv, env, file_actions=streams, setpgroup=0, setsigdef=IGNORED
+                request.argv[0], request.argv, env, file_actions=streams, setpgroup=0, setsigdef=IGNORED_SIGNALS
             )
 
     def _watch(
@@ -281,23 +274,23 @@ class Supervisor:
         return -signal.SIGKILL, "time"
 
 
-def main(adopt: bool) -> None:
+def main(subreaper: bool) -> None:
     """Fork a supervisor for each connection that arrives on stdin, until the worker is gone."""
-    for number in (*IGNORED, signal.SIGCHLD):
+    for number in (*IGNORED_SIGNALS, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
     with socket.socket(fileno=0) as worker:
         while descriptors := socket.recv_fds(worker, 1, 1)[1]:
             if not os.fork():
-                _become_supervisor(descriptors[0], adopt)
+                _become_supervisor(descriptors[0], subreaper)
             os.close(descriptors[0])
 
 
-def _become_supervisor(descriptor: int, adopt: bool) -> NoReturn:
+def _become_supervisor(descriptor: int, subreaper: bool) -> NoReturn:
     try:
         os.dup2(1, 0)  # lets go of the parent's socket, so that the worker can tell when the parent is gone
         os.set_inheritable(descriptor, False)
         os.setsid()
-        Supervisor(Connection(descriptor), adopt).serve()
+        Supervisor(Connection(descriptor), subreaper).serve()
     except BaseException:
         traceback.print_exc()  # into the worker's log
     finally:

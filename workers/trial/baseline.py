@@ -10,17 +10,17 @@ from farm.messages import Failure
 from farm.results.text import duration
 from farm.store.tables import Fixture
 from farm.words import CPU_SECONDS, MEASURED
-from workers.context import Context, Memos, base_commit
+from workers.context import Context, Memos
 from workers.trial.checks import fewer_tests
-from workers.trial.outputs import Observed
+from workers.trial.context import TrialResult
 from workers.trial.scores import Notation
 
-FIRST = "first"
+FIRST = "first"  # the key of the first base run on any fixture; the others are keyed by their fixture
 LEAST_SAVING = 0.05  # seconds; the farm's clock cannot speak against a smaller one
 LEAST_SHARE = 0.1  # of a run; nor against a smaller one than this
 CLOCK_PAIRS = 7  # a true saving fails to show in a pair less than half of the time, and so in all under 1%
 
-Perform = Callable[[str, Mapping[str, Notation]], Observed]
+Perform = Callable[[str, Mapping[str, Notation]], TrialResult]
 
 
 class BaseRun(BaseModel):
@@ -38,88 +38,91 @@ class Baseline:
 
     def __init__(self, context: Context, fixture: Fixture, perform: Perform) -> None:
         self._evaluate, self._fixture, self._perform = context.spec.evaluate, fixture, perform
-        self._base, self._memos = base_commit(context), Memos(context, "baseline", BaseRun)
+        self._base, self._memos = context.base_commit, Memos(context, "baseline", BaseRun)
         self._cost_usd = 0.0
 
-    def trial(self, commit: str) -> Observed:
+    def trial(self, commit: str) -> TrialResult:
         """Its cost includes that of any other runs that it took."""
-        seen = self._run_base() if commit == self._base else self._run_candidate(commit)
-        seen.trace.cost_usd = self._cost_usd
-        return seen
+        result = self._run_base() if commit == self._base else self._run_candidate(commit)
+        result.trace.cost_usd = self._cost_usd
+        return result
 
-    def _run(self, commit: str, notations: Mapping[str, Notation]) -> Observed:
-        seen = self._perform(commit, notations)
-        self._cost_usd += seen.trace.cost_usd
-        return seen
+    def _run(self, commit: str, notations: Mapping[str, Notation]) -> TrialResult:
+        result = self._perform(commit, notations)
+        self._cost_usd += result.trace.cost_usd
+        return result
 
-    def _own(self) -> BaseRun | None:
+    def _stored_base_run(self) -> BaseRun | None:
         return self._memos.get(str(self._fixture.id))
 
-    def _run_base(self) -> Observed:
-        seen = self._run(self._base, {})
-        if seen.trace.score is None:
-            return seen
-        own = self._own()
-        if seen.outputs and not (own and own.digest == seen.outputs.digest):
-            self._require_steady(seen)
-        if first := self._memos.get(FIRST):
-            _change_units(seen, first.notations, self._evaluate.metric)
-        else:
-            _change_units(seen, self._memos.put(FIRST, _remembered(seen)).notations, self._evaluate.metric)
+    def _run_base(self) -> TrialResult:
+        result = self._run(self._base, {})
+        if result.trace.score is None:
+            return result
+        own = self._stored_base_run()
+        if result.outputs and not (own and own.digest == result.outputs.digest):
+            self._require_repeatable(result)
+        _change_units(result, self._memos.once(FIRST, lambda: _base_run(result)).notations, self._evaluate.metric)
         if not own:
-            self._memos.put(str(self._fixture.id), _remembered(seen))
-        return seen
+            self._memos.put(str(self._fixture.id), _base_run(result))
+        return result
 
-    def _require_steady(self, seen: Observed) -> None:
+    def _require_repeatable(self, result: TrialResult) -> None:
         again = self._run(self._base, {})
-        if seen.outputs and again.outputs and (difference := seen.outputs.difference(again.outputs)):
+        if result.outputs and again.outputs and (difference := result.outputs.difference(again.outputs)):
             raise FarmError(
                 f"The base commit's output on {self._fixture.name} varies by itself, so `same_output` would refuse "
                 f"every change. {difference} Send times and progress to stderr, fix any seed or order, or check the "
                 "results with `test` or `verify` instead. To do without any check, set same_output = false."
             )
 
-    def _run_candidate(self, commit: str) -> Observed:
+    def _run_candidate(self, commit: str) -> TrialResult:
         """Another fixture's baseline will do until it speaks against the candidate."""
-        own = self._own()
+        own = self._stored_base_run()
         known = own or self._memos.get(FIRST)
-        seen = self._run(commit, known.notations) if known else None
-        if known and seen and not own and not (seen.unlike_baseline or self._needs_own(seen, known)):
-            return seen
+        result = self._run(commit, known.notations) if known else None
+        if known and result and not own and not (result.unlike_baseline or self._needs_own_base_run(result, known)):
+            return result
         if not own:
             self._run_base()
-            own = self._own()
+            own = self._stored_base_run()
         base = own or known or BaseRun()
-        if not (seen and known and known.notations == base.notations):
-            seen = self._run(commit, base.notations)
-        if seen.trace.score is not None:
-            failure = _fewer_tests(seen, base) or self._other_output(seen, base) or self._false_time(commit, seen, base)
+        if not (result and known and known.notations == base.notations):
+            result = self._run(commit, base.notations)
+        if result.trace.score is not None:
+            failure = (
+                _fewer_tests(result, base)
+                or self._changed_output(result, base)
+                or self._contradicted_time(commit, result, base)
+            )
             if failure:
-                seen.crash(failure)
-        return seen
+                result.fail(failure)
+        return result
 
-    def _needs_own(self, seen: Observed, other: BaseRun) -> bool:
-        can_be_checked = self._saving(0, other.score, other.seconds, other.notations)
-        return seen.trace.score is not None and bool(seen.outputs or _fewer_tests(seen, other) or can_be_checked)
+    def _needs_own_base_run(self, result: TrialResult, other: BaseRun) -> bool:
+        can_be_checked = self._claimed_saving(0, other.score, other.seconds, other.notations)
+        return result.trace.score is not None and bool(result.outputs or _fewer_tests(result, other) or can_be_checked)
 
-    def _other_output(self, seen: Observed, base: BaseRun) -> Failure | None:
-        if not seen.outputs or seen.outputs.digest == base.digest:
+    def _changed_output(self, result: TrialResult, base: BaseRun) -> Failure | None:
+        if not result.outputs or result.outputs.digest == base.digest:
             return None
-        fresh = self._run_base()  # on this seed and this worker, and for the words
+        fresh = self._run_base()  # on this seed and this worker, and to say where they differ
         if not fresh.outputs:
             cause = fresh.trace.failures[0].cause
             return Failure(cause="the base commit has no output to compare with", detail=f"Its {cause}.")
-        difference = fresh.outputs.difference(seen.outputs)
+        difference = fresh.outputs.difference(result.outputs)
         return Failure(cause="the output differs from the base commit's", detail=difference) if difference else None
 
-    def _false_time(self, commit: str, seen: Observed, base: BaseRun) -> Failure | None:
+    def _contradicted_time(self, commit: str, result: TrialResult, base: BaseRun) -> Failure | None:
         """Time that was really saved is missing from the whole run too."""
-        old_score, old_seconds, new = base.score, base.seconds, seen.trace
+        old_score, old_seconds, new = base.score, base.seconds, result.trace
         for pair in range(CLOCK_PAIRS + 1):
             if pair:
                 old, new = self._run_base().trace, self._run(commit, base.notations).trace
                 old_score, old_seconds = old.score or 0, old.seconds
-            saving = self._saving(old_score if new.score is None else new.score, old_score, old_seconds, base.notations)
+            saving = self._claimed_saving(
+                old_score if new.score is None else new.score, old_score, old_seconds, base.notations
+            )
             if not saving or old_seconds - new.seconds > saving / 2:
                 return None
         return Failure(
@@ -128,7 +131,7 @@ class Baseline:
             f"base commit's {duration(old_seconds)}. The clock was changed, or work was moved out of the timed part.",
         )
 
-    def _saving(self, new: float, old: float, whole: float, notations: Mapping[str, Notation]) -> float:
+    def _claimed_saving(self, new: float, old: float, whole: float, notations: Mapping[str, Notation]) -> float:
         """The seconds that a printed time claims to save, where the farm's clock could tell. Otherwise 0."""
         notation = notations.get(self._evaluate.metric, Notation("farm"))
         # A benchmark tool repeats the code for a set time, however fast it is.
@@ -151,20 +154,22 @@ def measures_speed(context: Context) -> bool:
     return bool(evaluate.run) and (timed or kind_of(printed_unit(context)) in ("time", "rate", "bandwidth"))
 
 
-def _remembered(seen: Observed) -> BaseRun:
-    trace, digest = seen.trace, seen.outputs.digest if seen.outputs else ""
-    notations = BaseRun().notations | seen.notations
-    return BaseRun(notations=notations, tests=seen.tests, digest=digest, score=trace.score or 0, seconds=trace.seconds)
+def _base_run(result: TrialResult) -> BaseRun:
+    trace, digest = result.trace, result.outputs.digest if result.outputs else ""
+    notations = BaseRun().notations | result.notations
+    return BaseRun(
+        notations=notations, tests=result.tests, digest=digest, score=trace.score or 0, seconds=trace.seconds
+    )
 
 
-def _change_units(seen: Observed, wanted: Mapping[str, Notation], metric: str) -> None:
-    trace = seen.trace
-    for name in seen.notations.keys() & wanted.keys() & trace.metrics.keys():
-        if (value := convert(trace.metrics[name], seen.notations[name].unit, wanted[name].unit)) is not None:
-            trace.metrics[name], seen.notations[name] = value, seen.notations[name]._replace(unit=wanted[name].unit)
+def _change_units(result: TrialResult, wanted: Mapping[str, Notation], metric: str) -> None:
+    trace = result.trace
+    for name in result.notations.keys() & wanted.keys() & trace.metrics.keys():
+        if (value := convert(trace.metrics[name], result.notations[name].unit, wanted[name].unit)) is not None:
+            trace.metrics[name], result.notations[name] = value, result.notations[name]._replace(unit=wanted[name].unit)
     trace.score = trace.metrics[metric]
 
 
-def _fewer_tests(seen: Observed, base: BaseRun) -> Failure | None:
-    failures = (fewer_tests(step, passed, base.tests.get(step)) for step, passed in seen.tests.items())
+def _fewer_tests(result: TrialResult, base: BaseRun) -> Failure | None:
+    failures = (fewer_tests(step, passed, base.tests.get(step)) for step, passed in result.tests.items())
     return next(filter(None, failures), None)

@@ -1,7 +1,5 @@
 """What each commit must pass once, before its trials count: the project's tests, and the reviewer's counterexamples."""
 
-import threading
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -9,7 +7,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from farm.errors import Cancelled
 from farm.git.command import git_text
 from farm.git.trees import Entry, write_tree
 from farm.job.figures import tests_passed
@@ -19,17 +16,23 @@ from farm.job.scope import matches
 from farm.messages import Failure
 from farm.model.roles import review_model
 from farm.store.tables import Fixture
-from workers.context import Context, Memos, base_commit
+from workers.context import Context, Memos
+from workers.crashes import Crash, failure_of
 from workers.prompts import shortened
 from workers.sandboxes.output import clip
-from workers.trial.crashes import Crash, failure_of
 from workers.trial.outputs import COMPARED_BYTES, Outputs
-from workers.workspace.build_cache import LEAST_SECONDS, SECONDS, SLOWER
+from workers.workspace.build_cache import time_limit
 
 KEPT_BYTES = 12_000  # of the output of failed tests
+INPUT_SECONDS = 120  # for one run of a reviewer's input, unless the job's `timeout` is longer
+SHOWN_CHARACTERS = 1500  # of such an input
+TIMED_OUT = "timed out"
 
-_running: weakref.WeakValueDictionary[tuple[str, str], threading.Semaphore] = weakref.WeakValueDictionary()
-_lock = threading.Lock()
+
+class CheckResult(BaseModel):
+    failure: Failure | None = None
+    passed: int | None = None
+    seconds: float = 0
 
 
 class ReviewInput(BaseModel):
@@ -43,13 +46,15 @@ class ReviewInput(BaseModel):
 
 
 class Counterexample(BaseModel):
+    """A reviewer's input. One on which a change really differed becomes a check for all later candidates."""
+
     input: ReviewInput
     name: str = ""  # of the fixture's file or folder
     digest: str = ""  # of the base commit's outputs
 
     def run(self, context: Context, commit: str) -> Outputs:
         evaluate, given = context.spec.evaluate, self.input
-        with context.provider.workspace(context, commit, built=True) as ws:
+        with context.built(commit) as ws:
             ws.output_bytes = COMPARED_BYTES
             (output := ws.io / "output").mkdir()
             env = {"FARM_SEED": "1", "FARM_OUTPUT": str(output)}
@@ -59,15 +64,15 @@ class Counterexample(BaseModel):
             done = ws.run(command, timeout=max(INPUT_SECONDS, evaluate.timeout or 0), env=env, network=False)
             return Outputs.of(ws, done.raw_stdout, output, TIMED_OUT if done.timed_out else str(done.exit))
 
-    def failure_on(self, context: Context, commit: str) -> Failure | None:
+    def check(self, context: Context, commit: str) -> CheckResult:
         outputs = self.run(context, commit)
-        if outputs.digest == self.digest:
-            return None
-        if not (difference := self.run(context, base_commit(context)).difference(outputs)):
-            return None  # this worker's base commit agrees
-        return Failure(cause="behaves differently on an input from a review", detail=self.told(difference))
+        # The base commit runs again, as it may give other outputs on this worker.
+        if outputs.digest != self.digest and (difference := self.run(context, context.base_commit).difference(outputs)):
+            cause = "behaves differently on an input from a review"
+            return CheckResult(failure=Failure(cause=cause, detail=self.describe(difference)))
+        return CheckResult()
 
-    def told(self, difference: str) -> str:
+    def describe(self, difference: str) -> str:
         given = self.input
         text = shortened(given.script or str(given.fixture), SHOWN_CHARACTERS)
         return f"{given.why[:300]} {difference} The {'script' if given.script else 'input'}:\n{text}".strip()
@@ -79,20 +84,14 @@ class Counterexample(BaseModel):
         return Fixture(job_id=0, split="", name=self.name, kind="folder", content=archive(members))
 
 
-class CheckResult(BaseModel):
-    failure: Failure | None = None
-    passed: int | None = None
-    seconds: float = 0
-
-
 def require_checks(context: Context, commit: str) -> None:
     """Raises Crash. Each check runs once for a commit's files, on whichever worker needs it first."""
     checks: dict[str, Callable[[], CheckResult]] = {}
     if context.spec.evaluate.test:
         checks["test"] = partial(_test, context, commit)
-    if context.spec.evaluate.run and review_model(context.spec) and commit != base_commit(context):
+    if context.spec.evaluate.run and review_model(context.spec) and commit != context.base_commit:
         for key, example in Memos(context, "counterexample", Counterexample).all().items():
-            checks[key] = partial(_try, context, commit, example)
+            checks[key] = partial(example.check, context, commit)
     for name, check in checks.items():
         if failure := _once(context, commit, name, check).failure:
             raise Crash(failure)
@@ -107,18 +106,11 @@ def fewer_tests(step: str, passed: int | None, on_base: int | None) -> Failure |
 
 
 def _once(context: Context, commit: str, name: str, check: Callable[[], CheckResult]) -> CheckResult:
-    mirror, memos = context.provider.mirror(context.job), Memos(context, "check", CheckResult)
+    mirror, memos = context.mirror, Memos(context, "check", CheckResult)
     mirror.ensure(commit)
     key = f"{name} {_tree_of(mirror.path, commit)}"
-    with _lock:
-        turn = _running.setdefault((context.job.key, key), threading.Semaphore())
-    while not turn.acquire(timeout=0.2):
-        if context.cancelled.is_set():
-            raise Cancelled
-    try:
+    with context.lock((context.job.key, key)):
         return memos.once(key, check)
-    finally:
-        turn.release()
 
 
 @lru_cache(maxsize=4096)
@@ -127,40 +119,28 @@ def _tree_of(mirror: Path, commit: str) -> str:
 
 
 def _test(context: Context, commit: str) -> CheckResult:
-    evaluate, base, limit, on_base = context.spec.evaluate, base_commit(context), float(SECONDS), CheckResult()
-    assert evaluate.test
+    spec, base, on_base = context.spec, context.base_commit, None
+    assert spec.evaluate.test
     if commit != base:
         with suppress(Crash):
             on_base = _once(context, base, "test", partial(_test, context, base))
-            limit = max(LEAST_SECONDS, SLOWER * on_base.seconds)
-    with context.provider.workspace(context, _with_tests_of(context, base, commit), built=True) as ws:
-        done = ws.run(evaluate.test, timeout=max(limit, evaluate.timeout or 0))
+    with context.built(_with_tests_of(context, base, commit)) as ws:
+        done = ws.run(spec.evaluate.test, timeout=time_limit(spec, on_base.seconds if on_base else None))
     output = f"{done.stdout}\n{done.stderr}".strip()
     passed = tests_passed(output)
     if (failure := failure_of("test", done)) and not (done.timed_out or done.exceeded):
         failure.detail = clip(output, KEPT_BYTES)
     if failure and commit == base:
         raise Crash(failure)  # and so is not remembered: the user may mend the cause and go on
-    failure = failure or fewer_tests("test", passed, on_base.passed)
+    failure = failure or fewer_tests("test", passed, on_base.passed if on_base else None)
     return CheckResult(failure=failure, passed=passed, seconds=done.seconds)
 
 
 def _with_tests_of(context: Context, base: str, commit: str) -> str:
     """The commit, with its changes to tests taken back."""
-    mirror = context.provider.mirror(context.job)
+    mirror = context.mirror
     changed = [c for c in mirror.changed(base, commit) if matches(TESTS, c.path)]
     if not changed:
         return commit
     tree = write_tree(mirror.path, (Entry(c.path, c.old_mode, c.old_blob) for c in changed), commit)
     return mirror.commit_tree(tree, commit, "With the base commit's tests")
-
-
-def _try(context: Context, commit: str, example: Counterexample) -> CheckResult:
-    return CheckResult(failure=example.failure_on(context, commit))
-
-
-# Inputs that a reviewer wrote. One on which a change really differed becomes a check for all later candidates.
-
-INPUT_SECONDS = 120  # for one run, unless the job's `timeout` is longer
-SHOWN_CHARACTERS = 1500
-TIMED_OUT = "timed out"

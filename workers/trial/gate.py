@@ -8,21 +8,21 @@ from farm.gate.markdown import MAX_BYTES, Document, parse, read_text
 from farm.job.scope import matches
 from farm.job.spec import GateSpec
 from farm.messages import Failure
-from workers.trial.context import RunResult, TrialContext
-from workers.trial.crashes import failure_of
-from workers.trial.plugin.project import regular_files
+from workers.crashes import failure_of
+from workers.trial.context import TrialContext
+from workers.workspace.worktrees.files import regular_files
 
 REPLY = "stdout"
 
 
-def check(trial: TrialContext, result: RunResult) -> list[Failure]:
+def gate_failures(trial: TrialContext) -> list[Failure]:
     """One failure for each check that is failed, with the check's name as its cause."""
     gate = trial.context.spec.evaluate.gate
     assert gate
     written = regular_files(trial.output)
     patterns = gate.files or (["ARC-*.md"] if gate.preset else [])
     if unmet := [pattern for pattern in patterns if not any(matches([pattern], name) for name in written)]:
-        return [_not_written(gate, unmet, written, result)]
+        return [_not_written(gate, unmet, written, trial.trace.stdout.strip())]
     failures = []
     if gate.reads_documents:
         chosen = [name for name in written if matches(patterns or ["*.md"], name)] or [REPLY]
@@ -34,11 +34,11 @@ def check(trial: TrialContext, result: RunResult) -> list[Failure]:
     return failures
 
 
-def _not_written(gate: GateSpec, unmet: list[str], written: dict[str, Path], result: RunResult) -> Failure:
+def _not_written(gate: GateSpec, unmet: list[str], written: dict[str, Path], reply: str) -> Failure:
     others = [name for name in written if name != REPLY][:10]
     detail = f"No written file matches {', '.join(unmet)}."
     detail += f" Written: {', '.join(others)}." if others else ""
-    detail += f" The reply ended: {result.stdout.strip()[-400:]}" if result.stdout.strip() else ""
+    detail += f" The reply ended: {reply[-400:]}" if reply else ""
     return Failure(cause="path" if gate.preset else "files", detail=detail)
 
 
@@ -59,7 +59,7 @@ def _check_file(gate: GateSpec, name: str, path: Path | None, template: Document
 
 
 def _run_command(trial: TrialContext, command: str) -> list[Failure]:
-    with trial.base_workspace() as base:
+    with trial.context.built(trial.context.base_commit, beside=trial.ws) as base:
         done = base.run(command, env={**trial.env, "FARM_CANDIDATE": str(trial.ws.path)}, timeout=trial.timeout)
     failure = failure_of("the gate's command", done)
     return [Failure(cause="command", detail=f"{failure.cause}\n{failure.detail}".strip())] if failure else []

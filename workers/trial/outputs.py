@@ -2,14 +2,11 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
-from farm.messages import Failure, Trace
-from farm.words import Outcome
-from workers.trial.scores import Notation
 from workers.workspace.workspace import Workspace
 from workers.workspace.worktrees.files import walk
 
@@ -61,20 +58,3 @@ class Outputs:
                 was, now = (line[start : start + SHOWN_BYTES].decode(errors="replace") for line in pair)
                 return f"In line {number} of {name}, {was!r} became {now!r}."
         return ""
-
-
-# A trial's trace, with what is compared with the baseline and then dropped.
-
-
-@dataclass(slots=True)
-class Observed:
-    trace: Trace = field(default_factory=lambda: Trace(outcome=Outcome.SCORED))
-    notations: dict[str, Notation] = field(default_factory=dict)
-    unlike_baseline: bool = False
-    tests: dict[str, int | None] = field(default_factory=dict)  # the passes that each step counted
-    outputs: Outputs | None = None  # with `same_output`
-    printed: str = ""  # the stdout from which metrics were read
-
-    def crash(self, *failures: Failure, outcome: Outcome = Outcome.CRASHED) -> None:
-        trace = self.trace
-        trace.outcome, trace.score, trace.metrics, trace.failures = outcome, None, {}, [*failures, *trace.failures]

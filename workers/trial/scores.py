@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,64 +15,17 @@ from jmespath.exceptions import JMESPathError
 
 from farm.job.figures import UNITS, Figure, Form, convert, unit_in
 from farm.messages import Failure
-from farm.results.text import ESCAPES
+from farm.store.tables import Json
+from workers.crashes import plain_lines
+from workers.trial.benchmark_tools import benchmark_figures
 
-# The results in the text that common benchmark tools print.
-
-VALUE = r"(?P<value>\d[\d,]*(?:\.\d+)?)"  # these tools never print a decimal comma
-TIMED = rf"{VALUE} ?(?P<unit>[pnu\u00b5\u03bcm]?s(?:ec)?)\b"
-RESULT_LINES = {
-    "hyperfine": rf"^ *Time \((?:mean|abs) [^)]*\): +{TIMED}",
-    "pyperf": rf"^(?:(?P<name>.+): )?Mean \+- std dev: {TIMED}",
-    "timeit": rf"^\d+ loops?, best of \d+: {TIMED} per loop",
-    "go": rf"^(?P<name>Benchmark\S*?)(?:-\d+)?\s+\d+\s+{TIMED}/op",
-    "criterion": rf"^(?P<name>\S.*?)\s+time: +\[[\d.]+ \S+ {TIMED} [\d.]+ \S+\]",
-    "cargo bench": rf"^test (?P<name>\S+) +\.\.\. bench: +{TIMED}/iter",
-    "Benchmark.js": rf"^ *(?P<name>\S.*?) x {VALUE} (?P<unit>ops/sec) \u00b1",
-}
-SIGNS = ("Time (", "std dev", "best of", "/op", "time: ", "bench: ", "ops/sec", "Name (time in")
-TABLE_HEAD = re.compile(r"Name \(time in (\w+)\) +(.*)")  # pytest-benchmark's
-LONGEST_LINE = 1000
-
-
-def benchmark_figures(lines: list[str]) -> list[Figure]:
-    """A result with no name of its own is `time`. A name that recurs gets its place added, as in `time_2`."""
-    text = "\n".join(lines)
-    if not any(sign in text for sign in SIGNS):
-        return []
-    lines = [re.sub(r"\s{3,}", "  ", line) for line in lines if len(line) <= LONGEST_LINE]
-    text = "\n".join(lines)
-    matches = (match for pattern in RESULT_LINES.values() for match in re.finditer(pattern, text, re.MULTILINE))
-    results = [(match.groupdict().get("name") or "time", match["value"], match["unit"]) for match in matches]
-    figures, seen = [], Counter[str]()
-    for name, value, unit in [*results, *_table_rows(lines)]:
-        seen[name] += 1
-        numbered = name if seen[name] == 1 else f"{name}_{seen[name]}"
-        figures.append(Figure(numbered, float(value.replace(",", "")), unit, "benchmark"))
-    return figures
-
-
-def _table_rows(lines: list[str]) -> Iterator[tuple[str, str, str]]:
-    unit, columns = "", list[str]()
-    for line in lines:
-        if head := TABLE_HEAD.fullmatch(line):
-            unit, columns = head[1], head[2].split("  ")
-        elif columns:
-            name, *cells = re.sub(r" +\((?:[\d.]+|>[\d.]+|inf)\)", " ", line).split("  ")
-            row = dict(zip(columns, filter(None, map(str.strip, cells)), strict=False))
-            value = next((row[column] for column in ("Median", "Mean", "Min") if column in row), "")
-            if len(row) == len(columns) and re.fullmatch(VALUE, value):
-                yield name, value, unit
-
-
-UNSEEN = re.compile(rf"{ESCAPES.pattern}|\x1b[()][A-Z0-9]|\ufeff")  # also what `tput sgr0` prints, and a BOM
 DIGITS = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER = re.compile(rf"{DIGITS}|(?i:[-+]?(?:nan|inf|infinity))")
 WITH_UNIT = re.compile(rf"({DIGITS}) *((?:[^\W\d_]|/)+|%|)")
 NAMED = re.compile(r'(?:METRIC +)?([^\s:={"][^:=]{0,99})[:=](.*)')
 INSIDE_ANOTHER = re.compile(r"\s*[,\]}]")
-GOES_ON_AFTER = re.compile(r"[0-9]|[.,_'][0-9]|[eE][-+]?[0-9]")
-GOES_ON_BEFORE = re.compile(r"([0-9]([,_']|[eE][-+]?)?|(?<!\.)\.|[^\w-]-)\Z")
+NUMBER_CONTINUES = re.compile(r"[0-9]|[.,_'][0-9]|[eE][-+]?[0-9]")
+NUMBER_BEGAN_EARLIER = re.compile(r"([0-9]([,_']|[eE][-+]?)?|(?<!\.)\.|[^\w-]-)\Z")
 MOST_METRICS, MOST_FAILURES, MOST_OBJECTS = 200, 100, 200
 LONGEST_CAUSE, LONGEST_DETAIL, LONGEST_FEEDBACK = 300, 4000, 16_000
 FORMS: dict[Form, str] = {  # in the order in which the baseline's output is searched
@@ -82,8 +34,6 @@ FORMS: dict[Form, str] = {  # in the order in which the baseline's output is sea
     "line": "on a line with its name",
     "bare": "alone on the last line",
 }
-
-Json = dict[str, Any]
 
 
 class Notation(NamedTuple):
@@ -106,14 +56,9 @@ class ParsedScores:
     unlike_baseline: bool = False  # the score or a guard's metric could not be read as the baseline's is
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     def __init__(self, cause: str, detail: str) -> None:
         self.failure = Failure(cause=cause, detail=detail[:LONGEST_DETAIL])
-
-
-def plain_lines(text: str) -> list[str]:
-    """The lines that are not blank, without colours. A carriage return ends a line too."""
-    return [line.rstrip() for line in re.split(r"[\r\n]+", UNSEEN.sub("", text)) if line.strip()]
 
 
 def read_output(
@@ -126,46 +71,46 @@ def read_output(
     baseline: Mapping[str, Notation] = {},
 ) -> ParsedScores:
     """With no `metric` the score comes from elsewhere, and only what comes with it is read."""
-    output, guards = Output(stdout, stderr, metric, pattern), list(guards)
+    parser, guards = OutputParser(stdout, stderr, metric, pattern), list(guards)
     in_json = metric and not pattern and baseline.get(metric, Notation("json")).form == "json"
-    scoring = (report for report in output.objects if metric and in_json and _at(report, metric) is not None)
-    report = next(scoring, None) or next(iter(output.objects), {})
-    reading = ParsedScores(
+    scoring = (report for report in parser.objects if metric and in_json and _at(report, metric) is not None)
+    report = next(scoring, None) or next(iter(parser.objects), {})
+    parsed = ParsedScores(
         failures=_failures(report.get("failures")), feedback=_text(report.get("feedback"), LONGEST_FEEDBACK)
     )
-    names = [*output.benchmarks, *output.named, *report][-MOST_METRICS:]
+    names = [*parser.benchmarks, *parser.named, *report][-MOST_METRICS:]
     for name in dict.fromkeys([*names, *guards, *filter(None, [metric])]):
         notation = baseline.get(name)
         if (name == "cost_usd" and name != metric) or (notation and notation.form == "farm"):
             continue
         try:
-            value, notation = output.read(name, notation, None if name in (metric, *guards) else report)
-        except Unreadable as error:
-            reading.unlike_baseline |= name in baseline and name in (metric, *guards)
+            value, notation = parser.read(name, notation, None if name in (metric, *guards) else report)
+        except ParseError as error:
+            parsed.unlike_baseline |= name in baseline and name in (metric, *guards)
             if name == metric:
-                reading.problem = error.failure
+                parsed.problem = error.failure
         else:
-            reading.metrics[_text(name, 100)], reading.notations[_text(name, 100)] = value, notation
-            reading.score = value if name == metric else reading.score
+            parsed.metrics[_text(name, 100)], parsed.notations[_text(name, 100)] = value, notation
+            parsed.score = value if name == metric else parsed.score
     try:
-        reading.cost_usd = _cost(report.get("cost_usd", _plain_number(output.named.get("cost_usd", [""])[-1])))
-    except Unreadable as error:
-        reading.score, reading.problem = None, error.failure
-    return reading
+        parsed.cost_usd = _cost(report.get("cost_usd", _plain_number(parser.named.get("cost_usd", [""])[-1])))
+    except ParseError as error:
+        parsed.score, parsed.problem = None, error.failure
+    return parsed
 
 
 def figures_in(stdout: str, stderr: str = "") -> list[Figure]:
     """Every number in an output that can be named as the metric."""
-    output, figures = Output(stdout, stderr, "score"), []
-    paths = [path for report in output.objects[:1] for path in islice(_paths(report), MOST_METRICS)]
-    for name in dict.fromkeys(["score", *output.benchmarks, *[*output.named][-MOST_METRICS:], *paths]):
-        with suppress(Unreadable):
-            value, notation = output.read(name, None, next(iter(output.objects), {}))
+    parser, figures = OutputParser(stdout, stderr, "score"), []
+    paths = [path for report in parser.objects[:1] for path in islice(_paths(report), MOST_METRICS)]
+    for name in dict.fromkeys(["score", *parser.benchmarks, *[*parser.named][-MOST_METRICS:], *paths]):
+        with suppress(ParseError):
+            value, notation = parser.read(name, None, next(iter(parser.objects), {}))
             figures.append(Figure(name, value, notation.unit, notation.form))
     return [figure for figure in figures if figure.name != "cost_usd"]
 
 
-class Output:
+class OutputParser:
     """One command's output. `pattern` and a last line that is only a number stand for `metric` alone."""
 
     def __init__(self, stdout: str, stderr: str, metric: str | None, pattern: str | None = None) -> None:
@@ -184,23 +129,23 @@ class Output:
         """With a `report`, no other JSON is searched."""
         forms: list[Form] = ["pattern"] if self._pattern and name == self._metric else [*FORMS]
         for form in [baseline.form] if baseline else forms:
-            if mentions := self._mentions(name, form, self.objects if report is None else [report]):
+            if values := self._values(name, form, self.objects if report is None else [report]):
                 break
         else:
             raise self._missing(name, baseline)
-        once = len(mentions) == 1 and not (form == "benchmark" and f"{name}_2" in self.benchmarks)
+        once = len(values) == 1 and not (form == "benchmark" and f"{name}_2" in self.benchmarks)
         if baseline and baseline.once and not once:
             advice = "The baseline prints it once. Code under test must not print the metric itself."
-            raise Unreadable(f"{name} is printed more than once", advice)
-        value, unit = _measure(name, mentions[-1], form)
+            raise ParseError(f"{name} is printed more than once", advice)
+        value, unit = _with_unit(name, values[-1], form)
         unit = unit or unit_in(name)
         wanted = baseline.unit if baseline else unit_in(name) or unit
         if (converted := convert(value, unit, wanted)) is None:
-            advice = f"It was printed as `{mentions[-1]}`, and is counted in {wanted or 'plain numbers'}."
-            raise Unreadable(f"{name} has a unit of another kind", advice)
+            advice = f"It was printed as `{values[-1]}`, and is counted in {wanted or 'plain numbers'}."
+            raise ParseError(f"{name} has a unit of another kind", advice)
         return converted, Notation(form, wanted, once)
 
-    def _mentions(self, name: str, form: Form, objects: list[Json]) -> list[Any]:
+    def _values(self, name: str, form: Form, objects: list[Json]) -> list[Any]:
         """Each value that the output gives the name in this form, in order."""
         match form:
             case "json":
@@ -216,11 +161,11 @@ class Output:
                 return _matches(self._pattern, self._lines) or _matches(self._pattern, plain_lines(self._stderr))
         return []
 
-    def _missing(self, name: str, baseline: Notation | None) -> Unreadable:
+    def _missing(self, name: str, baseline: Notation | None) -> ParseError:
         lines = self._lines or (plain_lines(self._stderr) if self._pattern else [])
         ending = "The output ends:\n" + "\n".join(line[:300] for line in lines[-5:]) if lines else "It is empty."
         if self._pattern:
-            return Unreadable("`pattern` matches nothing in the output", f"The pattern is {self._pattern}. {ending}")
+            return ParseError("`pattern` matches nothing in the output", f"The pattern is {self._pattern}. {ending}")
         advice = f'Print `{name}: 1.5`, or JSON such as {{"{name}": 1.5}}, or give a `pattern`.'
         if baseline:
             advice = f"The baseline prints it {FORMS[baseline.form]}, and it is read in no other way."
@@ -228,7 +173,7 @@ class Output:
             advice = f"A Python dict is not JSON: print it with json.dumps. {advice}"
         elif name == self._metric and re.search(rf"{re.escape(name)}\"?\s*[:=]", self._stderr):
             advice = f"It is on stderr, and only stdout is read. {advice}"
-        return Unreadable(f"no {name} in the output", f"{advice} {ending}")
+        return ParseError(f"no {name} in the output", f"{advice} {ending}")
 
 
 def _objects(lines: list[str]) -> Iterator[Json]:
@@ -284,29 +229,29 @@ def _matches(pattern: str, lines: list[str]) -> list[str]:
     groups = [next((n for n, found in enumerate(match.groups(), 1) if found is not None), 0) for match in matches]
     if matches:
         taken, (start, end) = matches[-1][groups[-1]], matches[-1].span(groups[-1])
-        cut = GOES_ON_AFTER.match(text, end) or GOES_ON_BEFORE.search(f" {text[max(0, start - 3) : start]}")
+        cut = NUMBER_CONTINUES.match(text, end) or NUMBER_BEGAN_EARLIER.search(f" {text[max(0, start - 3) : start]}")
         if cut and taken == taken.strip():
             seen = text[max(0, start - 20) : end + 20]
-            raise Unreadable("`pattern` takes only part of a number", f"It took `{taken}` from `{seen}`.")
+            raise ParseError("`pattern` takes only part of a number", f"It took `{taken}` from `{seen}`.")
     return [match[group].strip() for match, group in zip(matches, groups, strict=True)]
 
 
-def _measure(name: str, given: Any, form: Form) -> tuple[float, str]:
+def _with_unit(name: str, given: Any, form: Form) -> tuple[float, str]:
     """A value and its unit."""
     if form == "json":
         if (number := _finite(given)) is None:
-            raise Unreadable(f"{name} is not a finite number", f'The JSON has "{name}": {json.dumps(given)}.')
+            raise ParseError(f"{name} is not a finite number", f'The JSON has "{name}": {json.dumps(given)}.')
         return number, ""
     match = WITH_UNIT.fullmatch(given) if len(given) < 100 else None
     if match and (not match[2] or match[2] in UNITS) and (number := _plain_number(match[1])) is not None:
         return number, match[2]
     if match and match[2].lower() == re.split(r"[_ (.]", name.lower().removesuffix(")"))[-1]:
-        return _measure(name, match[1], form)  # a unit of the user's own, which cannot change unseen
+        return _with_unit(name, match[1], form)  # a unit of the user's own, which cannot change unseen
     if NUMBER.fullmatch(given) or not re.search("[0-9]", given):
-        raise Unreadable(f"{name} is not a finite number", f"It was printed as `{given}`.")
+        raise ParseError(f"{name} is not a finite number", f"It was printed as `{given}`.")
     fault = "a separator" if re.search("[0-9][,_' ][0-9]", given) else "an unknown unit or other text"
     advice = "Print a number such as 1234.5, 87.5% or 1.2 ms, or give a `pattern`."
-    raise Unreadable(f"{name} has {fault}", f"It was printed as `{given[:200]}`. {advice}")
+    raise ParseError(f"{name} has {fault}", f"It was printed as `{given[:200]}`. {advice}")
 
 
 def _plain_number(text: str) -> float | None:
@@ -322,7 +267,7 @@ def _finite(value: object) -> float | None:
 def _cost(value: object) -> float:
     cost = 0 if value is None else _finite(value)
     if cost is None or cost < 0:
-        raise Unreadable("cost_usd is not an amount", f"It must be a number, 0 or more, and is {json.dumps(value)}.")
+        raise ParseError("cost_usd is not an amount", f"It must be a number, 0 or more, and is {json.dumps(value)}.")
     return cost
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -13,18 +14,18 @@ from farm.job.rules import only_output_can_check
 from farm.messages import Failure, Trace, TrialOrder
 from farm.store.tables import Fixture
 from farm.words import MEASURED, Outcome
-from workers.context import Context, Memos, base_commit
-from workers.reported_cost import ReportedCost, reported_cost
-from workers.sandboxes.base import OUTPUT_BYTES
+from workers import gateway
+from workers.context import Context, Memos
+from workers.crashes import Crash, require_success
+from workers.reported_cost import reported_cost
+from workers.sandboxes.base import OUTPUT_BYTES, CommandResult
 from workers.sandboxes.output import clip
 from workers.trial.baseline import Baseline
 from workers.trial.checks import require_checks
-from workers.trial.context import RunResult, TrialContext
-from workers.trial.crashes import Crash, failure_of
-from workers.trial.fixtures import held_in_ids
-from workers.trial.outputs import Observed, Outputs
-from workers.trial.runners import runner_for
+from workers.trial.context import TrialContext, TrialResult
+from workers.trial.outputs import COMPARED_BYTES, Outputs
 from workers.trial.scores import Notation, ParsedScores, read_output
+from workers.workspace.workspace import Workspace
 from workers.workspace.worktrees.files import empty, is_folder, remove, walk
 
 STORED_BYTES = 32 << 10  # of each stream
@@ -40,14 +41,14 @@ def run_trials(context: Context, order: TrialOrder) -> list[Trace]:
 
 
 def run_trial(context: Context, commit: str, fixture: Fixture, seed: int, timeout: float) -> Trace:
-    return observe_trial(context, commit, fixture, seed, timeout).trace
+    return trial_result(context, commit, fixture, seed, timeout).trace
 
 
-def observe_trial(context: Context, commit: str, fixture: Fixture, seed: int, timeout: float) -> Observed:
-    seen = _observe(context, commit, fixture, seed, timeout)
-    if seen.outputs and not seen.outputs.size and only_output_can_check(context.spec):
+def trial_result(context: Context, commit: str, fixture: Fixture, seed: int, timeout: float) -> TrialResult:
+    result = _against_baseline(context, commit, fixture, seed, timeout)
+    if result.outputs and not result.outputs.size and only_output_can_check(context.spec):
         _require_some_output(context, fixture, seed, timeout)
-    return seen
+    return result
 
 
 class OutputFound(BaseModel):
@@ -58,9 +59,11 @@ def _require_some_output(context: Context, silent: Fixture, seed: int, timeout: 
     """No output may be the right result for one fixture. For all of them, it leaves nothing to compare."""
 
     def find() -> OutputFound:
-        for fixture_id in held_in_ids(context) or [silent.id]:
+        for fixture_id in context.held_in_ids() or [silent.id]:
             fixture = context.provider.fixture(context.job, fixture_id)
-            if (outputs := _observe(context, base_commit(context), fixture, seed, timeout).outputs) and outputs.size:
+            if (
+                outputs := _against_baseline(context, context.base_commit, fixture, seed, timeout).outputs
+            ) and outputs.size:
                 return OutputFound(fixture_id=fixture_id)
         raise FarmError(
             "`run` prints nothing and writes nothing to $FARM_OUTPUT, so no result is compared, and a change that does "
@@ -71,176 +74,151 @@ def _require_some_output(context: Context, silent: Fixture, seed: int, timeout: 
     Memos(context, "output", OutputFound).once("found", find)
 
 
-def _observe(context: Context, commit: str, fixture: Fixture, seed: int, timeout: float) -> Observed:
-    def perform(commit: str, baseline: Mapping[str, Notation]) -> Observed:
-        seen = Observed()
-        trace = seen.trace
+def _against_baseline(context: Context, commit: str, fixture: Fixture, seed: int, timeout: float) -> TrialResult:
+    def perform(commit: str, baseline: Mapping[str, Notation]) -> TrialResult:
+        result = TrialResult()
+        trace = result.trace
         try:
             require_checks(context, commit)
-            with context.provider.workspace(context, commit, built=True) as ws:
+            with context.built(commit) as ws:
                 (output := ws.io / "output").mkdir()
-                trial = TrialContext(context, ws, fixture, _place(fixture, ws.io), output, seed, timeout)
-                TrialSteps(trial, seen, baseline).perform()
+                trial = TrialContext(context, ws, fixture, _place(fixture, ws.io), output, seed, timeout, trace)
+                TrialSteps(trial, result, baseline).perform()
         except Crash as crash:
-            if crash.done:
+            if crash.done and not (trace.stdout or trace.stderr):  # of `setup`, `build` or `test`
                 trace.stdout, trace.stderr = crash.done.stdout, crash.done.stderr
-            seen.crash(crash.failure, outcome=_ending(crash.done is not None and crash.done.timed_out))
+            result.fail(crash.failure, outcome=Outcome.TIMED_OUT if crash.timed_out else Outcome.CRASHED)
         trace.stdout, trace.stderr = clip(trace.stdout, STORED_BYTES), clip(trace.stderr, STORED_BYTES)
-        return seen
+        return result
 
     evaluate = context.spec.evaluate
     return Baseline(context, fixture, perform).trial(commit) if evaluate.run or evaluate.verify else perform(commit, {})
 
 
 class TrialSteps:
-    """Fills in a trace, step by step, until a step fails."""
+    """Fills in a result, step by step. Runners, gate and judge are imported late, as most jobs use none of them."""
 
-    def __init__(self, trial: TrialContext, seen: Observed, baseline: Mapping[str, Notation]) -> None:
-        self._trial, self._seen, self._trace, self._baseline = trial, seen, seen.trace, baseline
-        self._evaluate = trial.context.spec.evaluate
-        self._watched = [self._evaluate.metric, *trial.context.spec.accept.guards]
-        self._usage: dict[str, float] = {}
-        self._measured = (self._evaluate.metric in MEASURED and not self._evaluate.pattern) or self._evaluate.metered
+    def __init__(self, trial: TrialContext, result: TrialResult, baseline: Mapping[str, Notation]) -> None:
+        self._trial, self._result, self._trace, self._baseline = trial, result, result.trace, baseline
+        self._evaluate = evaluate = trial.context.spec.evaluate
+        self._required = [evaluate.metric, *trial.context.spec.accept.guards]
+        self._farm_measures = (evaluate.metric in MEASURED and not evaluate.pattern) or evaluate.metered
 
     def perform(self) -> None:
-        evaluate, trace = self._evaluate, self._trace
-        if build := self._trial.ws.worktree.build:
-            self._seen.tests["build"] = build.tests_passed
-        with reported_cost(self._trial.context, evaluate.run) as cost:
-            result = self._run(cost)
-        if COST_USD in self._watched:  # before a judge or `verify` adds its own
-            self._usage[COST_USD] = trace.cost_usd
-        if self._going and evaluate.same_output:
-            self._seen.outputs = Outputs.of(self._trial.ws, result.raw_stdout or b"", self._trial.output)
-        if self._going and (evaluate.gate or evaluate.verify or evaluate.judge):
-            _hand_over(self._trial.output, result)
-        if self._going and evaluate.gate:
-            self._gate(result)
-        if self._going and evaluate.verify:
-            with reported_cost(self._trial.context, evaluate.verify) as cost:
-                self._verify(evaluate.verify, cost)
-        if self._going and evaluate.judge:
-            self._judge(result)
-        if self._going:
-            trace.metrics = {**self._usage, **trace.metrics, WALL_SECONDS: result.seconds}
-            trace.score = self._score()
-            self._require_watched()
+        """Raises Crash at the first step that fails."""
+        evaluate, trial, trace = self._evaluate, self._trial, self._trace
+        if build := trial.ws.worktree.build:
+            self._result.tests["build"] = build.tests_passed
+        raw_stdout = self._run()
+        # Taken before a judge or `verify` adds its own.
+        stdout, seconds = trace.stdout, trace.seconds
+        usage = {**trial.ws.usage, **({COST_USD: trace.cost_usd} if COST_USD in self._required else {})}
+        if evaluate.same_output:
+            self._result.outputs = Outputs.of(trial.ws, raw_stdout, trial.output)
+        if evaluate.gate or evaluate.verify or evaluate.judge:
+            _prepare_output(trial.output, raw_stdout)
+        if evaluate.gate:
+            from workers.trial.gate import gate_failures
 
-    def _require_watched(self) -> None:
-        """A guard on a metric that trials lack shows at the baseline, before any proposal is paid for."""
-        trace, metric = self._trace, self._evaluate.metric
-        if trace.score is not None:
-            trace.metrics[metric] = trace.score
-        if missing := metric if trace.score is None else next((n for n in self._watched if n not in trace.metrics), ""):
-            key = "evaluate.metric" if missing == metric else "A name in accept.guards"
-            given = f"{key} can be one of: {', '.join(trace.metrics)}."
-            self._seen.crash(Failure(cause=f"nothing gave a {missing}", detail=given))
+            if failures := gate_failures(trial):
+                self._result.fail(*failures, outcome=Outcome.GATE_FAILED)
+                return
+        if evaluate.verify:
+            self._verify(evaluate.verify)
+        if evaluate.judge:
+            from workers.trial.judge import judge
 
-    @property
-    def _going(self) -> bool:
-        return self._trace.outcome == Outcome.SCORED
+            judge(trial, stdout)
+        trace.metrics = {**usage, **trace.metrics, WALL_SECONDS: seconds}
+        trace.score = self._score()
 
-    def _score(self) -> float | None:
-        """Beside the score of a runner or a judge, any metric that it gives can be the job's."""
-        evaluate, trace = self._evaluate, self._trace
-        built_in = evaluate.judge or (evaluate.runner and not evaluate.verify)
-        if built_in and trace.score is None and evaluate.gate:
-            trace.score = 1  # a gate alone: commits differ in how often they pass it
-        if built_in and trace.score is not None:
-            trace.metrics[SCORE] = trace.score
-        if not (built_in or self._measured):
-            return trace.score
-        names_the_score = evaluate.runner and evaluate.maximise  # as `metric = "accuracy"` does
-        return trace.metrics.get(evaluate.metric, trace.score if names_the_score else None)
+    def _run(self) -> bytes:
+        """Gives the stdout of `run`, or a runner's reply."""
+        evaluate, trial = self._evaluate, self._trial
+        if not evaluate.run:
+            import_module(f"workers.trial.{evaluate.runner}_runner").run(trial)
+            return self._trace.stdout.encode(errors="replace")
+        if evaluate.verify or evaluate.same_output:
+            trial.ws.output_bytes = COMPARED_BYTES
+        return self._command("run", trial.ws, evaluate.run, trial.env).raw_stdout
 
-    def _run(self, cost: ReportedCost) -> RunResult:
-        evaluate, trace = self._evaluate, self._trace
-        result = runner_for(evaluate)(self._trial)
-        self._usage = dict(self._trial.ws.usage)
-        trace.stdout, trace.stderr, trace.events = result.stdout, result.stderr, result.events
-        trace.seconds, trace.cost_usd, trace.feedback = result.seconds, result.cost_usd, result.feedback
-        trace.score, trace.metrics, trace.failures = result.score, dict(result.metrics), list(result.failures)
-        if evaluate.run:
-            stdout = "" if evaluate.same_output else result.stdout  # the program's own product, and no report
-            reading = self._read("run", stdout, result.stderr, result.cost_usd)
-            cost.take(max(0, reading.cost_usd - result.cost_usd), succeeded=not result.crash)
-            if not evaluate.verify:
-                self._take(reading)
-                self._seen.unlike_baseline = reading.unlike_baseline and not result.crash
-                result.crash = result.crash or reading.problem
-        if result.crash:
-            self._seen.crash(result.crash, outcome=_ending(result.timed_out))
-        return result
-
-    def _gate(self, result: RunResult) -> None:
-        from workers.trial.gate import check
-
-        if failures := check(self._trial, result):
-            self._seen.crash(*failures, outcome=Outcome.GATE_FAILED)
-
-    def _verify(self, command: str, cost: ReportedCost) -> None:
-        trial, trace = self._trial, self._trace
-        with trial.base_workspace() as base:
+    def _verify(self, command: str) -> None:
+        trial = self._trial
+        with trial.context.built(trial.context.base_commit, beside=trial.ws) as base:
             env = trial.env | {"FARM_CANDIDATE": str(trial.ws.path)}
             if fixture_path := _place(trial.fixture, base.io):  # its own copy, as `run` could have changed the other
                 env["FARM_FIXTURE"] = str(fixture_path)
             if trial.fixture.expected is not None:
                 env["FARM_EXPECTED"] = str(place_expected(trial.fixture, base.io / "expected"))
-            done, cost_usd = trial.evaluate(base, command, env)
+            self._command("verify", base, command, env)
+
+    def _command(self, step: str, ws: Workspace, command: str, env: dict[str, str]) -> CommandResult:
+        """Runs `run` or `verify`, and counts its cost. The last of the two gives the score."""
+        evaluate, trace, context = self._evaluate, self._trace, self._trial.context
+        is_last = step == "verify" or not evaluate.verify
+        with reported_cost(context, command) as cost:
+            done, metered = gateway.run(
+                context, ws, command, timeout=self._trial.timeout, env=env, wanted=evaluate.gateway
+            )
+            is_product = step == "run" and evaluate.same_output  # the program's own output, and no report
+            parsed = self._parse(step, "" if is_product else done.stdout, done.stderr, is_last=is_last)
+            reported = max(0, parsed.cost_usd - metered)
+            cost.report(reported, succeeded=done.exit == 0)
         trace.seconds += done.seconds
-        trace.cost_usd += cost_usd
+        trace.cost_usd += metered + reported
         trace.stdout, trace.stderr = _joined(trace.stdout, done.stdout), _joined(trace.stderr, done.stderr)
-        trace.score = None
-        reading = self._read("verify", done.stdout, done.stderr, cost_usd)
-        cost.take(max(0, reading.cost_usd - cost_usd), succeeded=done.exit == 0)
-        self._take(reading)
-        self._seen.unlike_baseline = reading.unlike_baseline and done.exit == 0
-        if crash := failure_of("verify", done) or reading.problem:
-            self._seen.crash(crash, outcome=_ending(done.timed_out))
+        if is_last:
+            trace.score, trace.feedback = parsed.score, parsed.feedback
+            trace.metrics |= parsed.metrics
+            trace.failures += parsed.failures
+            self._result.notations = parsed.notations
+        require_success(step, done)
+        self._result.unlike_baseline = is_last and parsed.unlike_baseline
+        if is_last and parsed.problem:
+            raise Crash(parsed.problem)
+        return done
 
-    def _judge(self, result: RunResult) -> None:
-        from workers.trial.judge import judge
-
-        verdict = judge(self._trial, result)
-        self._trace.cost_usd += verdict.cost_usd
-        if verdict.score is None:
-            return self._seen.crash(*verdict.failures)
-        self._take(ParsedScores(verdict.score, None, verdict.metrics, verdict.failures, verdict.feedback))
-
-    def _read(self, step: str, stdout: str, stderr: str, metered_usd: float) -> ParsedScores:
-        """Read a command's output, and count the cost that it reports beyond what the gateway has metered."""
+    def _parse(self, step: str, stdout: str, stderr: str, *, is_last: bool) -> ParsedScores:
         evaluate = self._evaluate
         stdout, stderr = (clip(text, OUTPUT_BYTES) if len(text) > OUTPUT_BYTES else text for text in (stdout, stderr))
-        watched, self._seen.printed = self._watched, stdout
-        if TESTS_PASSED in watched:
+        self._result.printed = stdout
+        if TESTS_PASSED in self._required:
             if (passed := tests_passed(f"{stdout}\n{stderr}")) is not None:
                 stdout = f"{TESTS_PASSED}: {passed}\n{stdout}"  # first, so that the evaluator's own word comes after
-        elif self._measured:  # elsewhere a failed test may be meant to lower the score, and no more
-            self._seen.tests[step] = tests_passed(f"{stdout}\n{stderr}")
-        scores = not (self._measured or evaluate.judge or (evaluate.verify and step == "run"))
-        metric = evaluate.metric if scores else None
-        reading = read_output(stdout, metric, evaluate.pattern, stderr, guards=watched, baseline=self._baseline)
-        self._trace.cost_usd += max(0, reading.cost_usd - metered_usd)
-        return reading
+        elif self._farm_measures:  # elsewhere a failed test may be meant to lower the score, and no more
+            self._result.tests[step] = tests_passed(f"{stdout}\n{stderr}")
+        metric = evaluate.metric if is_last and not (self._farm_measures or evaluate.judge) else None
+        return read_output(stdout, metric, evaluate.pattern, stderr, guards=self._required, baseline=self._baseline)
 
-    def _take(self, reading: ParsedScores) -> None:
-        trace = self._trace
-        trace.score = trace.score if reading.score is None else reading.score
-        trace.metrics |= reading.metrics
-        self._seen.notations |= reading.notations
-        trace.failures += reading.failures
-        trace.feedback = reading.feedback or trace.feedback
+    def _score(self) -> float:
+        """Beside the score of a runner or a judge, any metric that it gives can be the job's."""
+        evaluate, metrics, score = self._evaluate, self._trace.metrics, self._trace.score
+        built_in = evaluate.judge or (evaluate.runner and not evaluate.verify)
+        if built_in and score is None and evaluate.gate:
+            score = 1  # a gate alone: commits differ in how often they pass it
+        if built_in and score is not None:
+            metrics[SCORE] = score
+        if built_in or self._farm_measures:
+            names_the_score = evaluate.runner and evaluate.maximise  # as `metric = "accuracy"` does
+            score = metrics.get(evaluate.metric, score if names_the_score else None)
+        if score is None:
+            raise _missing(evaluate.metric, "evaluate.metric", metrics)
+        metrics[evaluate.metric] = score
+        # A guard on a metric that trials lack shows at the baseline, before any proposal is paid for.
+        if guard := next((name for name in self._required if name not in metrics), None):
+            raise _missing(guard, "A name in accept.guards", metrics)
+        return score
 
 
-def _ending(timed_out: bool) -> Outcome:
-    return Outcome.TIMED_OUT if timed_out else Outcome.CRASHED
+def _missing(name: str, key: str, metrics: Mapping[str, float]) -> Crash:
+    return Crash(Failure(cause=f"nothing gave a {name}", detail=f"{key} can be one of: {', '.join(metrics)}."))
 
 
 def _place(fixture: Fixture, io: Path) -> Path | None:
     return None if fixture.kind == "implicit" else place_input(fixture, io / "fixture")
 
 
-def _hand_over(output: Path, result: RunResult) -> None:
+def _prepare_output(output: Path, stdout: bytes) -> None:
     """Add stdout, and drop what could lead a checker to the answer or to the host's files, or make it hang."""
     if not is_folder(output):
         empty(output)
@@ -250,13 +228,10 @@ def _hand_over(output: Path, result: RunResult) -> None:
         if not real.is_relative_to(output) or not (real.is_file() or real.is_dir()):
             remove(Path(entry.path))
     remove(output / "stdout")
-    raw = result.stdout.encode(errors="replace") if result.raw_stdout is None else result.raw_stdout
-    (output / "stdout").write_bytes(raw)
+    (output / "stdout").write_bytes(stdout)
 
 
 def _joined(of_run: str, of_verify: str) -> str:
-    return (
-        f"{clip(of_run, STORED_BYTES // 2)}\n--- verify ---\n{of_verify}"
-        if of_run and of_verify
-        else of_run + of_verify
-    )
+    if of_run and of_verify:
+        return f"{clip(of_run, STORED_BYTES // 2)}\n--- verify ---\n{of_verify}"
+    return of_run + of_verify

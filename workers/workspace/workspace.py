@@ -1,33 +1,33 @@
 """A worktree, lent to one piece of work, and the way to run commands in it."""
 
 import contextlib
-import shutil
 import threading
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+import weakref
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import ClassVar, Self
 
-from farm.errors import Cancelled, Outage
+from farm.errors import Cancelled
+from farm.job.fixtures.content import place_input
 from farm.job.spec import JobSpec
 from farm.results.listening import candidate_online
-from farm.settings import LEAST_FREE_BYTES
 from farm.store.database import Database
-from farm.store.tables import Job
-from workers.sandboxes.base import KILLED, OUTPUT_BYTES, CommandResult, Mount, SandboxCommand, finished
+from farm.store.tables import Fixture, Job
+from workers.sandboxes.base import KILLED, OUTPUT_BYTES, CommandResult, Mount, SandboxCommand, command_result
+from workers.workspace.disk import DiskLimit, OverDiskLimit
 from workers.workspace.policy import SandboxPolicy
 from workers.workspace.worktrees.edits import Snapshot
-from workers.workspace.worktrees.files import walk
 from workers.workspace.worktrees.objects import Objects
-from workers.workspace.worktrees.worktree import Worktree
+from workers.workspace.worktrees.worktree import Worktree, add_dot_git
 
-# What lending a workspace needs to know of a piece of work.
+_locks: weakref.WeakValueDictionary[Hashable, threading.Semaphore] = weakref.WeakValueDictionary()
+_locks_guard = threading.Lock()
 
 
 @dataclass(slots=True)
 class JobContext:
+    """What a workspace needs to know of a piece of work."""
+
     db: Database
     job: Job  # as it was when its spec last changed: scores, spend and the best commit are stale
     spec: JobSpec
@@ -35,67 +35,18 @@ class JobContext:
     cancelled: threading.Event = field(default_factory=threading.Event)
     gpus: list[str] = field(default_factory=list)
 
-
-# The limit on what a command writes. Free space is cheap to read, so files are counted only once it has dropped.
-
-CLOCK_SLACK = 0.02  # seconds by which a file system's clock may lag
-
-
-class OverDiskLimit(Exception):
-    pass
-
-
-class DiskLimit:
-    """By default a command may write half of the free space. Several that fill the disk together get less each."""
-
-    _running: ClassVar[set["DiskLimit"]] = set()
-
-    def __init__(self, folder: Path, limit: int | None) -> None:
-        self._folder, self._limit = folder, limit
-        self._began = time.time() - CLOCK_SLACK
-        self._free_before = self._free()
-        self._saw_full_disk = False
-
-    def __enter__(self) -> Self:
-        self._running.add(self)
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
+    @contextlib.contextmanager
+    def lock(self, key: Hashable) -> Iterator[None]:
+        """Lets one of this worker's threads at a time make what the key names. Raises Cancelled while it waits."""
+        with _locks_guard:
+            lock = _locks.setdefault(key, threading.Semaphore())
+        while not lock.acquire(timeout=0.2):
+            if self.cancelled.is_set():
+                raise Cancelled
         try:
-            if kind is None:
-                self.check(always_count=bool(self._limit))
-                if self._saw_full_disk:
-                    raise Outage(f"The disk that holds {self._folder.parents[1]} was full while the command ran.")
+            yield
         finally:
-            self._running.discard(self)
-
-    def check(self, always_count: bool = False) -> None:
-        free = self._free()
-        share = max(self._free_before // (1 + len(self._running)), LEAST_FREE_BYTES)
-        allowed = self._limit or max(free, share)
-        if free < LEAST_FREE_BYTES:
-            allowed = min(allowed, share)
-            for each in list(self._running):
-                each._saw_full_disk = True
-        if always_count or self._free_before - free > allowed:
-            sizes = self._written()
-            if (total := sum(sizes.values())) > allowed:
-                largest = Path(max(sizes, key=sizes.__getitem__)).name
-                raise OverDiskLimit(f"It wrote {total >> 20:,} MB of {allowed >> 20:,} allowed, the most to {largest}.")
-
-    def _free(self) -> int:
-        try:
-            return shutil.disk_usage(self._folder).free
-        except FileNotFoundError:
-            raise Outage(f"The worktree {self._folder} was removed while it was in use.") from None
-
-    def _written(self) -> dict[str, int]:
-        sizes = {}
-        for entry in walk(self._folder):
-            with contextlib.suppress(OSError):
-                if (status := entry.stat(follow_symlinks=False)).st_ctime >= self._began:
-                    sizes[entry.path] = status.st_blocks * 512 // (1 if entry.is_dir() else status.st_nlink or 1)
-        return sizes
+            lock.release()
 
 
 @dataclass
@@ -149,7 +100,7 @@ class Workspace:
         )
         disk = DiskLimit(folder, policy.disk_limit)
 
-        def check() -> None:
+        def poll() -> None:
             if context.cancelled.is_set():
                 raise Cancelled
             disk.check()
@@ -157,12 +108,25 @@ class Workspace:
         if context.cancelled.is_set():
             raise Cancelled
         try:
-            with disk, candidate_online() if network and not self.trusted else nullcontext():
-                done = policy.sandbox.run(request, check)
+            with disk, candidate_online() if network and not self.trusted else contextlib.nullcontext():
+                done = policy.sandbox.run(request, poll)
         except OverDiskLimit as error:
-            done = finished(KILLED, "disk", b"", str(error).encode(errors="replace"), 0)
+            done = command_result(KILLED, "disk", b"", str(error).encode(errors="replace"), 0)
         self.usage = done.usage
         return done
+
+    def add_git(self, commit: str) -> None:
+        add_dot_git(self.path, self.objects.mirror.path, commit)
+        self.mounts += (Mount(self.objects.mirror.path / "objects"),)
+
+    def place_fixtures(self, fixtures: Sequence[Fixture]) -> dict[str, str]:
+        """For a run outside a trial: places them, without their answers, and gives the variables that `run` needs."""
+        folder, output = self.io / "fixtures", self.io / "output"
+        folder.mkdir()
+        output.mkdir()
+        paths = [place_input(fixture, folder) for fixture in fixtures]
+        env = {"FARM_SEED": "1", "FARM_OUTPUT": str(output), "FARM_FIXTURES": str(folder)}
+        return env | ({"FARM_FIXTURE": str(paths[0])} if paths else {})
 
     def snapshot(self) -> str:
         """The id of a tree, in the job's mirror, with the edits made here. Raises Crash if they cannot be taken."""

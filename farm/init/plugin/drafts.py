@@ -16,7 +16,7 @@ from farm.init.plugin.plans import JobPlan
 from farm.job.rules import PLUGIN_METRICS
 from farm.job.spec import VARIABLES_FILE, CallSpec, JobSpec, Text
 from farm.model.caller import Caller
-from farm.model.chat import ask, mistakes, tool
+from farm.model.chat import ask, describe_errors, tool
 from farm.templates import templates
 from farm.words import MODEL_USAGE
 
@@ -114,13 +114,13 @@ class Drafter:
         settings = CallSpec(model=self.spec.propose.model)
         for _ in range(TRIES):
             reply = ask(Caller(self), settings, {"tools": [tool("draft", answer)], "messages": messages})
-            if reply.flaw:
-                why = reply.flaw
+            if reply.problem:
+                why = reply.problem
                 continue
             try:
                 return answer.model_validate(next(iter(reply.arguments("draft", next(iter(answer.model_fields)))), {}))
             except ValidationError as error:
-                why = mistakes(error)
+                why = describe_errors(error)
             messages = [*messages, *reply.corrected(f"That was not taken: {why}. Call `draft` again.")]
         raise NoDraft(why)
 

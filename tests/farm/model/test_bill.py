@@ -59,26 +59,26 @@ def test_a_region_and_every_iteration_are_paid_for():
 
 def test_a_stream_that_breaks_counts_the_time_of_its_hidden_thinking(clock):
     bill = started()
-    bill.see(START)
+    bill.record(START)
     clock[0] = 120
     assert bill.usd == pytest.approx((1000 * 2 + 60_000 * 10) / 1e6)
     clock[0] = 3600
     assert bill.usd == pytest.approx((1000 * 2 + 100_000 * 10) / 1e6)
-    bill.see({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 70}})
+    bill.record({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 70}})
     assert bill.usd == pytest.approx((1000 * 2 + 70 * 10) / 1e6)
 
 
 def test_a_stream_that_breaks_counts_its_text_by_length(clock):
     bill = started()
-    bill.see(START)
+    bill.record(START)
     for clock[0] in range(100):
-        bill.see(WORDS)
+        bill.record(WORDS)
     assert bill.usd == pytest.approx((1000 * 2 + 5000 * 10) / 1e6)
 
 
 def test_a_server_that_reports_no_usage_is_still_paid_for(clock):
     bill = started(messages="x" * 3000)
-    bill.see({"choices": [{"message": {"content": "y" * 900}, "finish_reason": "stop"}]})
+    bill.record({"choices": [{"message": {"content": "y" * 900}, "finish_reason": "stop"}]})
     assert (1000 * 2 + 450 * 10) / 1e6 <= bill.usd <= bill.ceiling
 
 

@@ -13,7 +13,7 @@ from tests.scripted_model import Fault, Reply, text
 def delays(work, monkeypatch):
     """What the user is shown each time that the work reports a delay. `told` is set from the first."""
     shown, told, report = [], threading.Event(), work.meter.report_delay
-    monkeypatch.setattr("farm.model.caller.SILENCE", 0)
+    monkeypatch.setattr("farm.model.caller.SILENCE_SECONDS", 0)
     monkeypatch.setattr(
         work.meter, "report_delay", lambda why: (report(why), shown.append(work.store(outages)), told.set())
     )
@@ -21,7 +21,7 @@ def delays(work, monkeypatch):
 
 
 def test_the_user_hears_of_a_silent_server_and_a_cancel_frees_the_slot(model, work, delays, monkeypatch):
-    monkeypatch.setattr("farm.model.caller.GRACE", 0)
+    monkeypatch.setattr("farm.model.caller.CANCEL_SECONDS", 0)
     (shown, told), answer = delays, threading.Event()
     model.script = lambda _: answer.wait() and "Late."
     with ThreadPoolExecutor() as pool:
@@ -42,7 +42,7 @@ def test_a_slow_server_is_waited_for(model, work, delays):
 
 
 def test_a_call_that_ends_just_after_a_cancel_is_billed_exactly(model, work, monkeypatch):
-    monkeypatch.setattr("farm.model.caller.GRACE", 60)
+    monkeypatch.setattr("farm.model.caller.CANCEL_SECONDS", 60)
     model.script = lambda _: work.cancelled.set() or Reply([text("Hi")], usage={"input_tokens": 10, "output_tokens": 3})
     work.ask()
     assert work.spent == pytest.approx((10 * 2 + 3 * 10) / 1e6)

@@ -17,7 +17,7 @@ from tests.scripted_model import text
 )
 def test_thinking_is_set_aside(written, answer):
     reply = Reply("end_turn", [text(written)])
-    assert (reply.text, bool(reply.flaw)) == (answer, not answer)
+    assert (reply.text, bool(reply.problem)) == (answer, not answer)
 
 
 def test_a_call_that_was_only_thought_of_is_not_made():

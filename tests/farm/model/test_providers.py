@@ -24,7 +24,7 @@ def test_chat_completions_carry_turns_and_pictures(serve, work):
         "messages": [{"role": role, "content": content} for role, content in turns],
     }
     reply, (sent,) = work.ask("openai/local", request, max_tokens=70, effort="low"), server.requests
-    assert (reply.text, reply.flaw, reply.usage["output_tokens"]) == ("A cat.", None, 50)
+    assert (reply.text, reply.problem, reply.usage["output_tokens"]) == ("A cat.", None, 50)
     assert (sent.path, sent.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert (sent.model, sent.body["max_tokens"], sent.body["reasoning_effort"]) == ("local", 70, "low")
     shown = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}, text("What is it?")]
@@ -75,7 +75,7 @@ def test_calls_that_share_an_index_stay_apart_and_keep_their_signature():
     chunk = {"choices": [{"delta": {"tool_calls": pieces}, "finish_reason": "stop"}], "usage": usage}
     message = message_of(completions.as_events([chunk], "m"))
     assert (message["stop_reason"], message["usage"]["output_tokens"]) == ("tool_use", 90)
-    (back,) = completions.request_of({"model": "m", "messages": [message]})["messages"]
+    (back,) = completions.to_chat_request({"model": "m", "messages": [message]})["messages"]
     assert [(made["id"], made["extra_content"]) for made in back["tool_calls"]] == [(n, *signed.values()) for n in "ab"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from anthropic.types import shared
 
 from farm.errors import FarmError, Outage
-from farm.model.service import RateLimited, Rejected, meaning
+from farm.model.service import RateLimited, Rejected, classify_error
 from tests.scripted_model import Fault
 from tests.scripted_providers import ScriptedCompletions
 
@@ -20,7 +20,7 @@ PASSING = ("CMEKContextUnavailable", "CMEKKeyUnreachable", "RampLimit", "Storage
 def meaning_of(status, kind="invalid_request_error", code=None, message="Said the service."):
     response = httpx2.Response(status, request=httpx2.Request("POST", "http://127.0.0.1/v1/messages"))
     body = {"error": {"type": kind, "message": message, "details": {"error_code": code}}}
-    return type(meaning(anthropic.APIStatusError("", response=response, body=body), "m"))
+    return type(classify_error(anthropic.APIStatusError("", response=response, body=body), "m"))
 
 
 def test_each_of_the_sdks_shared_errors_is_sorted():

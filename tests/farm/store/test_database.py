@@ -18,7 +18,7 @@ from farm.store.database import POOL_SIZE, now, open_database, persistently
 from farm.store.tables import Job, Pack
 from tests.farm.store.kit import Store, worker
 from tests.farm.store.live import until
-from workers.process.tasks import Leases
+from workers.process.leases import Leases
 
 
 def test_the_migrations_make_exactly_the_tables(store):
@@ -79,7 +79,7 @@ def test_leases_are_renewed_while_slots_hold_every_connection(postgres_url):
     with ExitStack() as slots:
         for _ in range(POOL_SIZE):
             slots.enter_context(db.engine.connect())
-        leases.tend()
+        leases.heartbeat()
     assert len(Store(db).workers()) == 1
     db.close()
 

@@ -76,7 +76,7 @@ def test_needs_perl_or_python(slot, model, tmp_path, interpreter):
 
 
 def test_streams_and_pays_for_a_reply_that_its_client_left(slot, model, monkeypatch):
-    monkeypatch.setattr("farm.model.caller.GRACE", 60)
+    monkeypatch.setattr("farm.model.caller.CANCEL_SECONDS", 60)
     released, close = threading.Event(), Relay.close
     monkeypatch.setattr(Relay, "close", lambda relay: (close(relay), released.set()))
     model.script = [Reply([text("x" * 3000), text("Second")], pause=released.wait)]

@@ -11,7 +11,7 @@ from farm.store.tables import Reservation, Trial
 from tests.farm.store.kit import Store, worker
 from tests.farm.store.live import PATIENCE, alive, until
 from workers.process import tasks
-from workers.process.tasks import Leases
+from workers.process.leases import Leases
 from workers.workspace.provider import WorkspaceProvider
 
 
@@ -33,7 +33,7 @@ def hire(store):
     with ThreadPoolExecutor(8) as pool:
         yield lambda **options: hands.append(Hand(store, pool, provider, **options)) or hands[-1]
         for hand in hands:
-            hand.leases.break_off()
+            hand.leases.cancel_all()
     provider.close()
 
 
@@ -51,7 +51,7 @@ def test_unwanted_work_ends_its_sandbox(store, hire, gate, submit_job, why):
     work_id, hand = store.add(job_id), hire()
     running, trial = hand.begin(work_id), gate.trial()
     store(work.cancel, [work_id]) if why == "cancelled" else store(work.take_over, [job_id])
-    hand.leases.tend()
+    hand.leases.heartbeat()
     assert running.result(PATIENCE) == "cancelled"
     assert (alive(trial), store.rows(Trial), store.work(work_id).lease_until) == (False, [], 0)
 
@@ -97,7 +97,7 @@ def test_an_exclusive_trial_waits_for_the_host_and_then_has_it_alone(store, hire
         until(lambda: len(hand.leases) == len(running))
     for number, each in enumerate(running):
         trial = gate.trial(number)
-        hand.leases.tend()
+        hand.leases.heartbeat()
         assert len(gate.starts()) == number + 1
         gate.open(trial)
         assert each.result(PATIENCE) == "done"
@@ -114,6 +114,6 @@ def test_two_workers_on_a_host_share_its_gpus(store, hire, gate, submit_job):
     until(lambda: len(two.leases) == 2)
     gate.open(first)
     running[0].result(PATIENCE)
-    two.leases.tend()
+    two.leases.heartbeat()
     gate.trial(2)
     assert [gpus for _, gpus in gate.starts()] == ["3", "7", "3"]

@@ -26,10 +26,10 @@ def engine(docker_image):
 
 
 def test_auto_takes_docker_for_an_image_and_else_bubblewrap(bwrap, docker_image, farm_home, monkeypatch):
-    with closing(Sandboxes("auto", farm_home)) as sandboxes:
+    with closing(Sandboxes("auto")) as sandboxes:
         assert [sandboxes.for_image(image).name for image in (docker_image, None)] == ["docker", "bwrap"]
     monkeypatch.setenv("PATH", "")
-    with closing(Sandboxes("auto", farm_home)) as sandboxes:
+    with closing(Sandboxes("auto")) as sandboxes:
         assert sandboxes.for_image(None).name == "docker"
 
 
@@ -37,7 +37,7 @@ def test_with_neither_auto_says_how_to_get_one(farm_home, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{farm_home}/none")
     with pytest.raises(FarmError, match=r"(?s)install the package `bubblewrap`.*Docker cannot.*--sandbox none"):
-        Sandboxes("auto", farm_home).for_image(None)
+        Sandboxes("auto").for_image(None)
 
 
 def test_a_blocked_bubblewrap_gets_its_remedy_and_no_image_in_its_place(farm_home, tmp_path, monkeypatch):
@@ -45,7 +45,7 @@ def test_a_blocked_bubblewrap_gets_its_remedy_and_no_image_in_its_place(farm_hom
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(FarmError, match=rf"(?s)profile bwrap {tmp_path}/bwrap .*apparmor_parser.*--sandbox docker"):
-        Sandboxes("auto", farm_home).for_image(None)
+        Sandboxes("auto").for_image(None)
 
 
 def test_a_refusal_names_the_flag(lab, tmp_path):
@@ -220,7 +220,8 @@ def test_a_worker_in_a_container_shares_worktrees_through_a_volume(engine, docke
         command = SandboxCommand(
             "cat file", seen / "0", Path("/repo"), {}, 60, Limits(1 << 28, 100), image=docker_image
         )
-        with closing(Docker(seen)) as sandbox:
+        monkeypatch.setenv("FARM_HOME", str(seen))
+        with closing(Docker()) as sandbox:
             assert sandbox.run(command, lambda: None).stdout == "in the volume"
     finally:
         holder.remove(force=True)
@@ -237,6 +238,6 @@ def test_children_end_where_orphans_cannot_be_adopted(tmp_path):
         command = SandboxCommand(script, tmp_path, tmp_path, {"PATH": os.environ["PATH"]}, 60, Limits(1 << 30, 8))
         return sandbox.run(command, lambda: None)
 
-    with closing(NoSandbox(Launcher(adopt=False))) as sandbox:
+    with closing(NoSandbox(Launcher(subreaper=False))) as sandbox:
         assert run(script).stdout == "1\n" and not running(nap)
         assert run(f"sleep {nap} & " * 10 + "wait").exceeded == "processes" and not running(nap)

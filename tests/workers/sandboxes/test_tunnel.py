@@ -9,7 +9,7 @@ import pytest
 from farm.errors import Outage
 from farm.settings import make_private, short_folder
 from tests.workers.trial.conftest import in_sandboxes
-from workers.sandboxes import container
+from workers.sandboxes import tunnel
 
 CLIENT = """import os, socket, sys
 from concurrent.futures import ThreadPoolExecutor
@@ -42,8 +42,8 @@ def socket():
 def test_connections_pass_side_by_side_with_perl_or_python_and_a_failure_is_an_outage(lab, socket, monkeypatch):
     job, client = lab({"client.py": CLIENT}), f"python3 client.py {socket}"
     assert job.sh(client, socket=socket).stdout == "8 False\n"
-    monkeypatch.setattr(container, "OPEN_TUNNEL", container.OPEN_TUNNEL.replace("command -v perl", "command -v absent"))
+    monkeypatch.setattr(tunnel, "OPEN_TUNNEL", tunnel.OPEN_TUNNEL.replace("command -v perl", "command -v absent"))
     assert job.sh(client, socket=socket).stdout == "8 False\n"
-    monkeypatch.setattr(container, "OPEN_TUNNEL", container.OPEN_TUNNEL.replace("mkdir -p", "touch"))
+    monkeypatch.setattr(tunnel, "OPEN_TUNNEL", tunnel.OPEN_TUNNEL.replace("mkdir -p", "touch"))
     with pytest.raises(Outage, match="gateway cannot be reached"):
         job.sh("sleep 200", socket=socket)

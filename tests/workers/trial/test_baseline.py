@@ -8,8 +8,7 @@ from farm.store.tables import Fixture
 from farm.words import Outcome
 from workers.context import _stored
 from workers.trial.baseline import Baseline
-from workers.trial.fixtures import held_in_fixtures
-from workers.trial.outputs import Observed
+from workers.trial.context import TrialResult
 from workers.trial.scores import read_output
 from workers.trial.steps import run_trial
 
@@ -52,7 +51,7 @@ def test_each_fixture_may_have_its_own_notation_but_all_share_a_unit(code):
     run = """. ./code.sh; if grep -q one "$FARM_FIXTURE"; then echo t: 2 ms; else echo t: 9 s; echo t: $T us; fi"""
     job, _ = code("T=500", FIXTURES, more=SPLITS, run=run, metric="t", direction="min")
     assert job.trial().score == 2
-    second = held_in_fixtures(job.context, [])[1]
+    second = job.context.held_in_fixtures([])[1]
     commits = job.commit({"code.sh": "T=250"}), job.root
     assert [run_trial(job.context, commit, second, 1, 60).score for commit in commits] == [0.25, 0.5]
 
@@ -145,7 +144,7 @@ def test_fault_patched_clock(lab, printed, whole, believed):
         reading = read_output(slow if commit == job.root else printed, metric, baseline=notations)
         seconds = 0.42 if commit == job.root else whole
         trace = Trace(outcome=Outcome.SCORED, score=reading.score, metrics=reading.metrics, seconds=seconds)
-        return Observed(trace, reading.notations)
+        return TrialResult(trace, reading.notations)
 
     trace = Baseline(job.context, Fixture(id=1), perform).trial("candidate").trace
     assert [failure.cause for failure in trace.failures] == [

@@ -5,8 +5,9 @@ import pytest
 
 from farm.errors import FarmError
 from farm.job.spec import PluginSpec
+from farm.messages import Trace
 from tests.scripted_model import Fault, Reply, call, verdict
-from workers.trial.context import RunResult, TrialContext
+from workers.trial.context import TrialContext
 from workers.trial.judge import MOST_CHARACTERS, judge, work_in
 
 FILES = {
@@ -68,7 +69,9 @@ def test_sees_no_file_that_was_kept_from_the_runner(slot, model, tmp_path):
     evaluate = context.spec.evaluate.model_copy(update={"plugin": PluginSpec.model_construct(omit=["plan.md"])})
     context.spec = context.spec.model_copy(update={"evaluate": evaluate})
     model.script = lambda request: verdict(request, 8)
-    judge(TrialContext(context, None, fixture, tmp_path, tmp_path / "output", 1, 60), RunResult(stdout="A plan."))
+    judge(
+        TrialContext(context, None, fixture, tmp_path, tmp_path / "output", 1, 60, Trace(outcome="scored")), "A plan."
+    )
     assert "A bakery." in model.requests[0].text and "older" not in model.requests[0].text
 
 

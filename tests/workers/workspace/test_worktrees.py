@@ -12,7 +12,7 @@ from farm.errors import Outage
 from farm.git.command import git, git_text
 from farm.git.trees import compare_trees
 from tests.workers.trial.conftest import each_sandbox
-from workers.trial.crashes import Crash
+from workers.crashes import Crash
 from workers.workspace.worktrees import edits, pool
 from workers.workspace.worktrees.changes import Inotify
 

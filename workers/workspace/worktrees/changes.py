@@ -12,12 +12,12 @@ from inotify_simple import INotify, flags
 
 from workers.workspace.worktrees.files import outermost, walk
 
-# Linux's notice of changed files. One queue serves all of a worker's worktrees, as a user may have only a few.
-
 # CLOSE_WRITE also tells of writes through mmap.
 WRITES = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
 MOVES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF
 MOST_PATHS = 100_000
+TRACKED = ("tree", "home")
+SCRATCH = ("io", "tmp")  # emptied after every use, so what is in them needs no watching
 
 
 @dataclass(eq=False)
@@ -27,6 +27,8 @@ class Subscription:
 
 
 class Inotify:
+    """One queue serves all of a worker's worktrees, as a user may have only a few."""
+
     def __init__(self) -> None:
         """Raises OSError past the user's limit on queues."""
         self._queue = INotify()
@@ -70,10 +72,6 @@ class Inotify:
         self._queue.close()
 
 
-TRACKED = ("tree", "home")
-SCRATCH = ("io", "tmp")  # emptied after every use, so what is in them needs no watching
-
-
 class ChangeTracker:
     """Paths are relative to `folder`. A folder's path stands for all that is in it."""
 
@@ -87,10 +85,10 @@ class ChangeTracker:
     def changes(self) -> list[str]:
         """All that may differ from when `mark_clean` was last called."""
         if self._clean_at:
-            told = self._inotify.take(self._subscription) if self._inotify else None
-            if told is None or "" in told or any(map(self._has_hard_link, outermost(told))):
-                told = (told or set()) - {""} | self._scan()
-            self._changed |= told
+            reported = self._inotify.take(self._subscription) if self._inotify else None
+            if reported is None or "" in reported or any(map(self._has_hard_link, outermost(reported))):
+                reported = (reported or set()) - {""} | self._scan()
+            self._changed |= reported
         return outermost(self._changed)
 
     def mark_clean(self, restored: Iterable[str]) -> None:
@@ -153,8 +151,8 @@ class ChangeTracker:
                     continue
                 entries = list(os.scandir(self._folder / folder))
                 if status.st_ctime_ns >= self._clean_at:
-                    strays = self._expected_in(folder) ^ {entry.name for entry in entries}
-                    changed |= {f"{folder}/{name}" for name in strays}
+                    added_or_removed = self._expected_in(folder) ^ {entry.name for entry in entries}
+                    changed |= {f"{folder}/{name}" for name in added_or_removed}
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(f"{folder}/{entry.name}")

@@ -1,13 +1,14 @@
 """Turns what a proposer did to a worktree into a git tree."""
 
 import os
+import re
 import stat
 
 from pathspec import GitIgnoreSpec
 
 from farm.git.trees import SUBMODULE, SYMLINK
 from farm.messages import Failure
-from workers.trial.crashes import Crash
+from workers.crashes import Crash
 from workers.workspace.worktrees.files import is_folder
 from workers.workspace.worktrees.objects import FILE, PROGRAM, Blob, Objects, Tree
 from workers.workspace.worktrees.worktree import Worktree
@@ -60,7 +61,7 @@ class Snapshot:
         folder = stat.S_ISDIR(status.st_mode)
         if isinstance(committed, Blob) and committed.mode == SUBMODULE:
             return committed
-        if not committed and self._left_out(path, folder):
+        if not committed and self._is_ignored(path, folder):
             return None
         self._files += 1
         self._bytes += status.st_size
@@ -81,16 +82,16 @@ class Snapshot:
             raise Crash(Failure(cause="a changed file cannot be read", detail=path.removeprefix("tree/"))) from error
         return None
 
-    def _left_out(self, path: str, folder: bool) -> bool:
+    def _is_ignored(self, path: str, folder: bool) -> bool:
         setup = self._worktree.setup
         names = path.split("/")[1:]
         if any(name in ALWAYS_IGNORED or name.lower() == ".git" for name in names) or (setup and setup.replaces(path)):
             return True
         for depth in reversed(range(len(names))):  # the nearest .gitignore that has a say decides
             if patterns := self._ignored_in("/".join([*names[:depth], ".gitignore"])):
-                verdict = patterns.check_file("/".join(names[depth:]) + "/" * folder).include
-                if verdict is not None:
-                    return verdict
+                ignored = patterns.check_file("/".join(names[depth:]) + "/" * folder).include
+                if ignored is not None:
+                    return ignored
         return False
 
     def _ignored_in(self, file: str) -> GitIgnoreSpec | None:
@@ -98,14 +99,14 @@ class Snapshot:
             node, self._ignores[file] = self._worktree.tree.find(file), None
             if isinstance(node, Blob):
                 lines = self._objects.read(node.id).decode("utf-8-sig", errors="replace").splitlines()
-                self._ignores[file] = GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+                self._ignores[file] = GitIgnoreSpec.from_lines(filter(is_ignore_pattern, lines))
         return self._ignores[file]
 
 
-def _is_pattern(line: str) -> bool:
+def is_ignore_pattern(line: str) -> bool:
     """git passes over a malformed line, where pathspec raises."""
     try:
         GitIgnoreSpec.from_lines([line])
-    except ValueError:
+    except (ValueError, re.error):
         return False
     return True

@@ -1,4 +1,4 @@
-"""Removing, copying and walking files that a candidate may have left in any state. No link is ever followed."""
+"""Removing, copying and walking files that a candidate may have left in any state. No link is followed out."""
 
 import contextlib
 import os
@@ -56,6 +56,36 @@ def walk(folder: Path | str) -> Iterator[os.DirEntry[str]]:
                 yield entry
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
+
+
+def cleared(folder: Path, name: str) -> Path:
+    """A free place for a file. A link in its way is removed, as it could lead to the host's files."""
+    path = folder
+    for part in Path(name).parts[:-1]:
+        path /= part
+        if path.is_symlink() or not path.is_dir():
+            remove(path)
+            path.mkdir()
+    remove(folder / name)
+    return folder / name
+
+
+def regular_files(folder: Path) -> dict[str, Path]:
+    """By relative name. Links are never followed: a sandbox's link would lead to the host's files."""
+    paths = [Path(entry.path) for entry in walk(folder)]
+    return {path.relative_to(folder).as_posix(): path for path in sorted(paths) if is_regular(path)}
+
+
+def is_regular(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file() and os.access(path, os.R_OK)
+
+
+def file_inside(folder: Path, name: str) -> Path | None:
+    """The file of that name, unless it is missing or a link leads out of the folder."""
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        if (path := (folder / name).resolve()).is_relative_to(folder.resolve()) and path.is_file():
+            return path
+    return None
 
 
 def within(path: str, folder: str) -> bool:

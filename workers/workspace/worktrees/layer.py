@@ -34,8 +34,8 @@ class Layer(BaseModel):
     pinned: bool = False
     tests_passed: int | None = None  # where a build ran tests
 
-    def put(self, folder: Path, path: str, *, fresh: int | None = None) -> None:
-        """Put in the part at or under `path`. With `fresh`, files get that time, so that make finds them up to date."""
+    def put(self, folder: Path, path: str, *, mtime_ns: int | None = None) -> None:
+        """Put in the part at or under `path`. Files get any `mtime_ns`, so that make finds them up to date."""
         for part in self._parts(path):
             remove(folder / part)
             if not self.files.is_dir():
@@ -45,8 +45,8 @@ class Layer(BaseModel):
                 for bound in self.bound:
                     if within(bound, part):
                         self._relocate(folder / bound, str(folder / "tree" if self.origin_is_tree else folder))
-                if fresh:
-                    _stamp(folder / part, fresh)
+                if mtime_ns:
+                    _set_times(folder / part, mtime_ns)
 
     def replaces(self, path: str) -> bool:
         return any(within(path, own) for own in self.paths)
@@ -94,7 +94,7 @@ def capture(folder: Path, paths: Iterable[str], store: Path, *, relocate: bool) 
         layer.origin = str(folder)
         links = [Path(entry.path) for entry in entries if entry.is_symlink()]
         bound = [link for link in links if layer.origin in str(link.readlink())]
-        for file in _holding(layer.origin, layer.files):
+        for file in _files_containing(layer.origin, layer.files):
             if file.stat().st_size > LARGEST_TEXT or b"\0" in file.read_bytes():
                 layer.pinned = True
             else:
@@ -105,14 +105,14 @@ def capture(folder: Path, paths: Iterable[str], store: Path, *, relocate: bool) 
     return layer
 
 
-def _holding(text: str, folder: Path) -> Iterator[Path]:
+def _files_containing(text: str, folder: Path) -> Iterator[Path]:
     """The files that hold this text. In a .pyc it is only the source's name, which Python sets anew on import."""
     argv: list[str | Path] = ["grep", "-rlF", "--null", "-D", "skip", "--exclude=*.pyc", "-e", text, folder]
     found = subprocess.run(argv, capture_output=True, env=os.environ | {"LC_ALL": "C"}).stdout
     return (path for name in found.split(b"\0")[:-1] if not (path := Path(os.fsdecode(name))).is_symlink())
 
 
-def _stamp(path: Path, when: int) -> None:
+def _set_times(path: Path, when: int) -> None:
     for name in [str(path), *(entry.path for entry in walk(path))] if is_folder(path) else [str(path)]:
         if not name.endswith(".py"):  # or its .pyc would no longer count
             with contextlib.suppress(FileNotFoundError):

@@ -1,4 +1,7 @@
-"""A mirror's trees and files, read and written without starting a process for each."""
+"""A mirror's trees and files, read and written without starting a process for each.
+
+GitPython's own `cat-file --batch` reader takes only SHA-1 names.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from farm.errors import Outage
-from farm.git.command import git_environment, object_format
+from farm.git.command import git_environment
 from farm.git.mirror import Mirror
 
 FILE, PROGRAM, FOLDER = "100644", "100755", "40000"
@@ -65,9 +68,9 @@ class Tree:
 class Objects:
     """Safe to share between threads."""
 
-    def __init__(self, mirror: Mirror, like: str) -> None:
+    def __init__(self, mirror: Mirror, hash_name: str) -> None:
         self.mirror = mirror
-        self._like = like
+        self._hash_name = hash_name
         self._lock = threading.Lock()
         self._reader: subprocess.Popen[bytes] | None = None
         self._trees: WeakValueDictionary[str, Tree] = WeakValueDictionary()
@@ -81,14 +84,14 @@ class Objects:
         with self._lock:
             for _ in range(2):  # the reader may have died, or the mirror been rebuilt under it
                 with contextlib.suppress(OSError, ValueError):
-                    return self._ask(name)
+                    return self._cat_file(name)
                 self._stop()
         raise Outage(f"The object {name} could not be read from the worker's copy of the code.")
 
     def write(self, kind: str, content: bytes) -> str:
         """Store a loose object, as `git hash-object -w` does."""
         whole = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        name = hashlib.new(object_format(self._like), whole).hexdigest()
+        name = hashlib.new(self._hash_name, whole).hexdigest()
         folder = self.mirror.path / "objects" / name[:2]
         folder.mkdir(exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=folder, prefix="tmp_obj_")
@@ -103,7 +106,7 @@ class Objects:
             raw, mode = os.fsencode(name), FOLDER if isinstance(node, Tree) else node.mode
             row = b"%s %s\0%s" % (mode.encode(), raw, bytes.fromhex(node.id))
             rows.append((raw + b"/" if mode == FOLDER else raw, row))  # git sorts a folder as its name and a slash
-        return self._known(self.write("tree", b"".join(row for _, row in sorted(rows))), entries)
+        return self._intern(self.write("tree", b"".join(row for _, row in sorted(rows))), entries)
 
     def close(self) -> None:
         with self._lock:
@@ -124,13 +127,13 @@ class Objects:
             if name not in UNSAFE_NAMES and "/" not in name:
                 child = data[end + 1 : at].hex()
                 entries[name] = self._load_tree(child) if mode.lstrip("0") == FOLDER else Blob(mode, child)
-        return self._known(tree_id, entries)
+        return self._intern(tree_id, entries)
 
-    def _known(self, tree_id: str, entries: dict[str, Tree | Blob]) -> Tree:
+    def _intern(self, tree_id: str, entries: dict[str, Tree | Blob]) -> Tree:
         size = sum(node.size if isinstance(node, Tree) else 1 for node in entries.values())
         return self._trees.setdefault(tree_id, Tree(tree_id, entries, size))
 
-    def _ask(self, name: str) -> bytes:
+    def _cat_file(self, name: str) -> bytes:
         self._reader = self._reader or subprocess.Popen(
             ["git", f"--git-dir={self.mirror.path}", "cat-file", "--batch"],
             stdin=subprocess.PIPE,

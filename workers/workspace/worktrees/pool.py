@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.errors import Outage
+from farm.git.command import GitError
 from workers.workspace.worktrees.changes import Inotify
 from workers.workspace.worktrees.files import remove
 from workers.workspace.worktrees.objects import Tree
@@ -35,24 +36,24 @@ class WorktreePool:
         self._on_discard = on_discard
         self._lock = threading.Lock()
         self._idle: list[IdleWorktree] = []
-        self._lent = self._peak = 0
+        self._in_use = self._peak = 0
         self._numbers = itertools.count()
         self._inotify: Inotify | None = None
         with contextlib.suppress(OSError):
             self._inotify = Inotify() if sys.platform == "linux" else None
         self.folder.mkdir(parents=True, mode=0o700)
-        self._claim = os.open(self.folder, os.O_RDONLY)
-        fcntl.flock(self._claim, fcntl.LOCK_EX)
-        self._sweeper = threading.Thread(target=sweep, args=(parent,), name="worktree-sweep", daemon=True)
-        self._sweeper.start()
+        self._folder_lock = os.open(self.folder, os.O_RDONLY)
+        fcntl.flock(self._folder_lock, fcntl.LOCK_EX)
+        self._cleanup = threading.Thread(target=remove_abandoned, args=(parent,), name="worktree-sweep", daemon=True)
+        self._cleanup.start()
 
     @contextlib.contextmanager
     def acquire(self, kind: Hashable, wanted: Tree, mount_points: tuple[MountPoint, ...]) -> Iterator[Worktree]:
         """A worktree that only work of this kind has used; if possible, one that holds the wanted tree already."""
         kind = kind, mount_points
         with self._lock:
-            self._lent += 1
-            self._peak = max(self._peak, self._lent)
+            self._in_use += 1
+            self._peak = max(self._peak, self._in_use)
             fitting = [idle for idle in reversed(self._idle) if idle.kind == kind]
             if best := max(fitting, key=lambda idle: idle.worktree.tree.id == wanted.id, default=None):
                 self._idle.remove(best)
@@ -65,22 +66,22 @@ class WorktreePool:
             self._release(kind, worktree)
 
     def close(self) -> None:
-        self._sweeper.join()
+        self._cleanup.join()
         if self._inotify:
             self._inotify.close()
         with contextlib.suppress(OSError):
             remove(self.folder)
-        os.close(self._claim)
+        os.close(self._folder_lock)
 
     def _release(self, kind: Hashable, worktree: Worktree) -> None:
         try:
             worktree.clear()
             intact = worktree.intact
-        except (OSError, Outage):
+        except (OSError, GitError, Outage):
             intact = False
         now, unwanted = time.monotonic(), [] if intact else [worktree]
         with self._lock:
-            self._lent -= 1
+            self._in_use -= 1
             if intact:
                 self._idle.append(IdleWorktree(kind, worktree, now))
             while self._idle and (len(self._idle) > SPARE + 2 * self._peak or now - self._idle[0].since > IDLE_SECONDS):
@@ -92,14 +93,14 @@ class WorktreePool:
                 remove(old.folder)
 
 
-def sweep(parent: Path) -> None:
+def remove_abandoned(parent: Path) -> None:
     """Remove the folders of workers that are gone. A new folder is empty until it is locked."""
     for folder in parent.glob("*"):
         with contextlib.suppress(OSError):
             if any(folder.iterdir()) or time.time() - folder.stat().st_mtime > 60:
-                claim = os.open(folder, os.O_RDONLY)
+                lock = os.open(folder, os.O_RDONLY)
                 try:
-                    fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     remove(folder)
                 finally:
-                    os.close(claim)
+                    os.close(lock)

@@ -1,6 +1,5 @@
 """One reusable folder: tree/ holds a commit and no .git, home/ is $HOME, and io/ and tmp/ are scratch."""
 
-import contextlib
 import os
 import shutil
 import time
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from farm.git.command import GitError, git
+from farm.git.command import git, object_format
 from farm.git.trees import SUBMODULE, SYMLINK
 from workers.workspace.worktrees.changes import SCRATCH, TRACKED, ChangeTracker, Inotify
 from workers.workspace.worktrees.files import empty, is_folder, outermost, remove, within
@@ -16,6 +15,17 @@ from workers.workspace.worktrees.layer import Layer
 from workers.workspace.worktrees.objects import PROGRAM, Blob, Objects, Tree
 
 MANY_FILES = 40  # from here on git writes them faster
+KEPT_INDEXES = 8  # most proposals start from the same few commits
+GIT_CONFIG = """[core]
+repositoryformatversion = 1
+[extensions]
+objectformat = {format}
+[user]
+name = experiment-farm
+email = farm@localhost
+[gc]
+auto = 0
+"""
 
 
 class MountPoint(NamedTuple):
@@ -55,7 +65,7 @@ class Worktree:
         if build:
             now = time.time_ns()
             for path in paths:
-                build.put(self.folder, path, fresh=now)
+                build.put(self.folder, path, mtime_ns=now)
         self._tracker.mark_clean(paths)
         self._objects, self._free_bytes = objects, shutil.disk_usage(self.folder).free
         self.intact = True
@@ -63,7 +73,7 @@ class Worktree:
     def changes(self) -> list[str]:
         """The paths in tree/ and home/ that may have changed since the reset. None is or holds a mount point."""
         return [
-            leaf for path in self._tracker.changes() if path.split("/")[0] in TRACKED for leaf in self._leaves(path)
+            leaf for path in self._tracker.changes() if path.split("/")[0] in TRACKED for leaf in self._expand(path)
         ]
 
     def committed(self, path: str) -> Tree | Blob | None:
@@ -80,14 +90,16 @@ class Worktree:
     def close(self) -> None:
         self._tracker.close()
 
-    def _leaves(self, path: str) -> Iterator[str]:
+    def _expand(self, path: str) -> Iterator[str]:
         """The path, or its parts where it is a folder that the worktree had to begin with."""
         if any(within(path, point.path) for point in self._mount_points):
             return
-        ours = path in TRACKED or isinstance(self.committed(path), Tree)
-        if (ours or any(within(point.path, path) for point in self._mount_points)) and is_folder(self.folder / path):
+        was_there = path in TRACKED or isinstance(self.committed(path), Tree)
+        if (was_there or any(within(point.path, path) for point in self._mount_points)) and is_folder(
+            self.folder / path
+        ):
             for name in self._expected_in(path) | {child.name for child in (self.folder / path).iterdir()}:
-                yield from self._leaves(f"{path}/{name}")
+                yield from self._expand(f"{path}/{name}")
         else:
             yield path
 
@@ -127,15 +139,13 @@ def _check_out(objects: Objects, node: Tree | Blob, target: Path) -> None:
                 _check_out(objects, child, target / name)
         return
     content = objects.read(node.id)
-    for _ in range(2):
-        with contextlib.suppress(FileExistsError):
-            if node.mode == SYMLINK:
-                return target.symlink_to(os.fsdecode(content))
-            flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if node.mode == PROGRAM else 0o666
-            with os.fdopen(os.open(target, flags, mode), "wb") as file:
-                file.write(content)
-            return
-        remove(target)  # setup made a file of the same name
+    remove(target)  # setup may have made a file of the same name
+    if node.mode == SYMLINK:
+        target.symlink_to(os.fsdecode(content))
+    else:
+        flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if node.mode == PROGRAM else 0o666
+        with os.fdopen(os.open(target, flags, mode), "wb") as file:
+            file.write(content)
 
 
 def _check_out_by_git(mirror: Path, tree: Tree, target: Path) -> None:
@@ -143,8 +153,6 @@ def _check_out_by_git(mirror: Path, tree: Tree, target: Path) -> None:
     env = {"GIT_DIR": str(mirror), "GIT_WORK_TREE": str(target), "GIT_INDEX_FILE": str(index)}
     try:
         git(target, "read-tree", "-u", "--reset", tree.id, env=env)
-    except GitError as error:  # such as a full disk, which is no fault of the job
-        raise OSError(str(error)) from error
     finally:
         index.unlink(missing_ok=True)
 
@@ -160,3 +168,22 @@ def _make_mount_point(point: MountPoint, target: Path) -> None:
         target.mkdir()
     else:
         target.touch()
+
+
+def add_dot_git(tree: Path, mirror: Path, commit: str) -> None:
+    """A .git that goes with the next reset. It borrows only the mirror's visible commits."""
+    dot_git, indexes = tree / ".git", mirror / "indexes"
+    for folder in ("", "refs", "objects", "objects/info"):
+        (dot_git / folder).mkdir()
+    (dot_git / "HEAD").write_text(f"{commit}\n")
+    (dot_git / "config").write_text(GIT_CONFIG.format(format=object_format(commit)))
+    (dot_git / "objects/info/alternates").write_bytes(bytes(mirror / "objects"))
+    try:
+        shutil.copyfile(indexes / commit, dot_git / "index")
+    except FileNotFoundError:
+        git(mirror, "read-tree", commit, env={"GIT_INDEX_FILE": str(dot_git / "index")})
+        if len(kept := list(indexes.glob("*"))) >= KEPT_INDEXES:
+            for old in kept:
+                remove(old)
+        indexes.mkdir(exist_ok=True)
+        shutil.copyfile(dot_git / "index", mirror / f"index-{os.urandom(8).hex()}").replace(indexes / commit)

@@ -18,7 +18,7 @@ from farm.job.plugin_edits import beyond_hook
 from farm.job.spec import StopSpec
 from tests.scripted_model import Fault, Reply, ScriptedModel, call, verdict
 from tests.scripted_plugin import NOTES, acts, draft, write
-from workers.trial.plugin.project import Project
+from workers.trial.plugin_runner.project import Project
 
 WORK = "Work through the project's documents with care. " * 120
 QUESTION = "**Question** - header: `Depth`\n> How deep?\n\n- **Brief**: less\n- **Full (Recommended)**: more\n"

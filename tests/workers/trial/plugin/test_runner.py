@@ -118,7 +118,7 @@ def test_a_refused_key_stops_the_job(trial):
 def test_a_missing_cli_is_explained(trial, monkeypatch):
     with pytest.raises(FarmError, match="needs the `claude` CLI, and no-such-cli does not start"):
         trial(plugin={"command": "notes", "cli": "no-such-cli"})
-    monkeypatch.setattr("workers.trial.runners.plugin.shutil", type("NoPrograms", (), {"which": lambda name: None}))
+    monkeypatch.setattr("workers.trial.plugin_runner.shutil", type("NoPrograms", (), {"which": lambda name: None}))
     with pytest.raises(FarmError, match="not on the worker's PATH"):
         trial()
 

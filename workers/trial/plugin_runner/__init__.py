@@ -15,39 +15,53 @@ from farm.job.spec import TOOL_CALLS_FILE, PluginSpec
 from farm.messages import Failure
 from farm.store.tables import Fixture
 from workers import gateway
+from workers.crashes import Crash, failure_of
 from workers.prompts import render
 from workers.reported_cost import reported_cost
 from workers.sandboxes.base import CommandResult, Mount
-from workers.trial.context import RunResult, TrialContext
-from workers.trial.crashes import Crash, failure_of
-from workers.trial.plugin.project import Project, cleared, is_regular
-from workers.trial.plugin.transcript import StreamEvent, Transcript
+from workers.trial.context import TrialContext
+from workers.trial.plugin_runner.project import Project
+from workers.trial.plugin_runner.transcript import StreamEvent, Transcript
+from workers.workspace.worktrees.files import cleared, is_regular
 
 MOST_TRANSCRIPT_BYTES = 200_000_000
 NOT_FOUND = (126, 127)
 OUT_OF_TURNS = "ran out of turns"
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+WEB_TOOLS = ("WebFetch", "WebSearch")
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+MISSING = (
+    "The plugin runner needs the `claude` CLI, and {where}. Install it (npm install -g @anthropic-ai/claude-code) "
+    "where the worker runs; or, for Docker, have `setup` install it and name it in evaluate.plugin.cli."
+)
+ENVIRONMENT = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # nothing outlives a trial, so its instructions would only cost tokens
+    "DISABLE_AUTOUPDATER": "1",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",  # a subscription's connectors lead to the user's own mail and files
+}
 
 
-def run(trial: TrialContext) -> RunResult:
-    spec, ws = trial.context.spec, trial.ws
+def run(trial: TrialContext) -> None:
+    spec, ws, trace = trial.context.spec, trial.ws, trial.trace
     settings = spec.evaluate.plugin
     assert settings
-    program, mounts = find_program(trial, settings)
-    wanted = settings.trigger and should_start(trial.fixture)
+    program, mounts = _find_program(trial, settings)
+    wanted = settings.trigger and _should_start(trial.fixture)
     try:
         if not (ws.path / settings.path).resolve().is_relative_to(ws.path.resolve()):
             raise FarmError(f"{settings.path} is a link that leads out of the repo.")
         plugin = Plugin.at(ws.path, settings.path)
         part = started_part(plugin, spec)
     except FarmError as error:
-        return RunResult(crash=Failure(cause="the plugin does not load", detail=str(error)))
+        raise Crash(Failure(cause="the plugin does not load", detail=str(error))) from None
     project, workdir, loading = _prepare(trial, settings, plugin, part)
     request = project.fill(settings.arguments)
-    opening, slashes = _opening(settings, plugin, part)
+    opening, slash_commands = _opening(settings, plugin, part)
     answers = render("plugin_answers", answers={key: project.fill(text) for key, text in settings.answers.items()})
     agent = part if settings.agent else None
     prefix, stream = plugin.prefix(part) if part else "", ws.io / "transcript.jsonl"
-    words = [program, *loading, *options(settings, prefix, agent, answers=answers, network=spec.sandbox.network)]
+    words = [program, *loading, *_options(settings, prefix, agent, answers=answers, network=spec.sandbox.network)]
     short_paths = {f"{workdir}/": "", str(workdir): ".", f"{ws.workdir}/": ""}
 
     with reported_cost(trial.context, None if settings.gateway else "the claude CLI", network=True) as cost:
@@ -65,33 +79,28 @@ def run(trial: TrialContext) -> RunResult:
         end = transcript.end
         if end and not settings.gateway:
             cost.usd = cost_usd = max(end.total_cost_usd, 0)
-    _raise_trouble(done, transcript, program, through_gateway=settings.gateway)
+    _raise_setup_error(done, transcript, program, through_gateway=settings.gateway)
 
     calls = [call.model_dump_json() + "\n" for call in transcript.calls.values()]
     cleared(ws.io, TOOL_CALLS_FILE).write_text("".join(calls), encoding="utf-8")
-    result = RunResult(
-        stdout=(end and end.result) or "",
-        stderr=done.stderr,
-        seconds=done.seconds,
-        cost_usd=cost_usd,
-        events=transcript.events,
-        failures=transcript.failures,
-        metrics={"turns": end.num_turns, "tokens": transcript.tokens, "tool_calls": len(calls)} if end else {},
-        crash=_crash(done, transcript, slashes),
-        timed_out=done.timed_out,
-    )
+    trace.stdout, trace.stderr = (end and end.result) or "", done.stderr
+    trace.seconds, trace.cost_usd = done.seconds, cost_usd
+    trace.events, trace.failures = transcript.events, transcript.failures
+    trace.metrics = {"turns": end.num_turns, "tokens": transcript.tokens, "tool_calls": len(calls)} if end else {}
+    failure = _failure(done, transcript, slash_commands)
     if settings.trigger:
         assert part
-        result.failures = mistakes(plugin, part, transcript, request, wanted)
-        result.score = float(not result.failures)
-        if result.crash and result.crash.cause == OUT_OF_TURNS:  # it set to work without the skill
-            result.crash = None
-        return result
-    try:
-        result.events.append({"type": "wrote", "files": project.collect(settings.outputs, trial.output)[:50]})
-    except Crash as crash:
-        result.crash = result.crash or crash.failure
-    return result
+        trace.failures = _trigger_failures(plugin, part, transcript, request, wanted)
+        trace.score = float(not trace.failures)
+        if failure and failure.cause == OUT_OF_TURNS:  # it set to work without the skill
+            failure = None
+    else:
+        try:
+            trace.events.append({"type": "wrote", "files": project.collect(settings.outputs, trial.output)[:50]})
+        except Crash as crash:
+            failure = failure or crash.failure
+    if failure:
+        raise Crash(failure, timed_out=done.timed_out)
 
 
 def _prepare(
@@ -100,8 +109,8 @@ def _prepare(
     """The project, its folder in the sandbox, and the options that make the CLI load the candidate's files."""
     spec, ws = trial.context.spec, trial.ws
     in_repo, as_plugin = works_in_repo(spec, part), loads_plugin(spec, part)
-    hooks = stop_at(part) if part and settings.trigger else {}
-    options = sources(ws.workdir if in_repo else None, hooks)
+    hooks = _stop_hook(part) if part and settings.trigger else {}
+    options = _setting_sources(ws.workdir if in_repo else None, hooks)
     if as_plugin:
         options += ["--plugin-dir", str(ws.workdir / settings.path)]
         if not plugin.has_manifest:
@@ -131,13 +140,13 @@ def _read(stream: Path, short_paths: dict[str, str]) -> Transcript:
         return Transcript(lines, short_paths)
 
 
-def _raise_trouble(done: CommandResult, transcript: Transcript, program: str, *, through_gateway: bool) -> None:
+def _raise_setup_error(done: CommandResult, transcript: Transcript, program: str, *, through_gateway: bool) -> None:
     """Raises what is the fault of the set-up or of the service, and so no verdict on the candidate."""
-    said = done.stderr.strip()[-500:]
+    stderr = done.stderr.strip()[-500:]
     if not transcript.start and done.exit in NOT_FOUND:
-        raise FarmError(MISSING.format(where=f"{program} does not start in the sandbox ({said})"))
-    if not transcript.start and "unknown option" in said:
-        raise FarmError(f"This `claude` CLI is too old ({said}). Update it with `claude update`.")
+        raise FarmError(MISSING.format(where=f"{program} does not start in the sandbox ({stderr})"))
+    if not transcript.start and "unknown option" in stderr:
+        raise FarmError(f"This `claude` CLI is too old ({stderr}). Update it with `claude update`.")
     end = transcript.end
     if through_gateway or not end or end.terminal_reason != "api_error":
         return
@@ -151,40 +160,24 @@ def _raise_trouble(done: CommandResult, transcript: Transcript, program: str, *,
         raise Outage(f"The `claude` CLI could not reach the model: {end.result}")
 
 
-def _crash(done: CommandResult, transcript: Transcript, slashes: set[str]) -> Failure | None:
+def _failure(done: CommandResult, transcript: Transcript, slash_commands: set[str]) -> Failure | None:
     """The CLI exits with 0 where a command is unknown or a plugin half loaded, so its events are read too."""
     start, end = transcript.start, transcript.end
     if start and start.plugin_errors:
         return Failure(cause="the plugin does not load", detail="; ".join(each.message for each in start.plugin_errors))
-    if start and slashes and slashes.isdisjoint(start.slash_commands):
-        return Failure(cause="the plugin does not load", detail=f"The CLI does not know /{min(slashes)}.")
+    if start and slash_commands and slash_commands.isdisjoint(start.slash_commands):
+        return Failure(cause="the plugin does not load", detail=f"The CLI does not know /{min(slash_commands)}.")
     if end and end.is_error and not done.timed_out:
-        return Failure(cause=_ending(end), detail="; ".join(end.errors) or end.result or "")
+        return Failure(cause=_stop_cause(end), detail="; ".join(end.errors) or end.result or "")
     return failure_of("claude", done) or (None if end else Failure(cause="claude gave no result", detail=done.stderr))
 
 
-def _ending(end: StreamEvent) -> str:
+def _stop_cause(end: StreamEvent) -> str:
     reason = end.terminal_reason or end.subtype
     return {"max_turns": OUT_OF_TURNS, "api_error": "model call failed"}.get(reason, f"claude stopped: {reason}")
 
 
-# Finding the user's `claude` program, and its command line for one trial.
-
-WEB_TOOLS = ("WebFetch", "WebSearch")
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
-MISSING = (
-    "The plugin runner needs the `claude` CLI, and {where}. Install it (npm install -g @anthropic-ai/claude-code) "
-    "where the worker runs; or, for Docker, have `setup` install it and name it in evaluate.plugin.cli."
-)
-ENVIRONMENT = {
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # nothing outlives a trial, so its instructions would only cost tokens
-    "DISABLE_AUTOUPDATER": "1",
-    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",  # a subscription's connectors lead to the user's own mail and files
-}
-
-
-def find_program(trial: TrialContext, settings: PluginSpec) -> tuple[str, list[Mount]]:
+def _find_program(trial: TrialContext, settings: PluginSpec) -> tuple[str, list[Mount]]:
     """A job's own `cli` is never mounted, so that it cannot name a file of the host to get it into the sandbox."""
     if settings.cli:
         return str(trial.ws.workdir / settings.cli) if "/" in settings.cli else settings.cli, []
@@ -197,7 +190,7 @@ def find_program(trial: TrialContext, settings: PluginSpec) -> tuple[str, list[M
     return str(program), [Mount(program)]
 
 
-def options(settings: PluginSpec, prefix: str, agent: Part | None, *, answers: str, network: bool) -> list[str]:
+def _options(settings: PluginSpec, prefix: str, agent: Part | None, *, answers: str, network: bool) -> list[str]:
     # The CLI heeds a command's own model and effort, but not those of an agent that it is started as.
     own = agent.settings if agent else {}
     model = own.get("model", "inherit")
@@ -218,26 +211,22 @@ def options(settings: PluginSpec, prefix: str, agent: Part | None, *, answers: s
     ]
 
 
-def sources(repo: Path | None, hooks: dict[str, object]) -> list[str]:
+def _setting_sources(repo: Path | None, hooks: dict[str, object]) -> list[str]:
     """The options that load the repo's own instructions and settings, if any, and nothing from above it."""
     above = [str(folder / name) for folder in (repo.parents if repo else ()) for name in ("*.md", ".claude/**")]
     extra = json.dumps({"claudeMdExcludes": above, "hooks": hooks})
     return ["--setting-sources", "project" if repo else "", "--settings", extra]
 
 
-# Scores whether the model starts a skill by itself on the requests that call for it, and on no others.
-
-ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def should_start(fixture: Fixture) -> bool:
+def _should_start(fixture: Fixture) -> bool:
+    """A trigger job scores whether the model starts a skill on the requests that call for it, and on no others."""
     answer = expected_text(fixture).strip()
-    if answer.lower() not in ANSWERS:
+    if answer.lower() not in BOOLEANS:
         raise FarmError(f'In a trigger job each answer is true or false, and one is "{answer[:40]}".')
-    return ANSWERS[answer.lower()]
+    return BOOLEANS[answer.lower()]
 
 
-def stop_at(skill: Part) -> dict[str, object]:
+def _stop_hook(skill: Part) -> dict[str, object]:
     """A hook that ends the run when the skill starts: its work would cost money and tell nothing more."""
     names = "|".join(re.sub(r"\W", ".", name) for name in sorted(skill.names))
     called = shlex.quote(f'"skill": ?"([^"]*[:/])?({names})"')
@@ -245,7 +234,7 @@ def stop_at(skill: Part) -> dict[str, object]:
     return {"PreToolUse": [{"matcher": "Skill", "hooks": [{"type": "command", "command": command}]}]}
 
 
-def mistakes(plugin: Plugin, skill: Part, transcript: Transcript, request: str, wanted: bool) -> list[Failure]:
+def _trigger_failures(plugin: Plugin, skill: Part, transcript: Transcript, request: str, wanted: bool) -> list[Failure]:
     """Empty where the skill was started, or left alone, as it should be."""
     # The CLI also takes a bare name, unless another skill has it.
     names = plugin.qualified(skill) | skill.names - set(transcript.start.slash_commands if transcript.start else ())

@@ -5,7 +5,7 @@ from farm.messages import LabelOrder
 from farm.store.tables import Trial, Work
 from tests.scripted_model import Reply, call
 from tests.workers.conftest import SCORE
-from workers.trial.label import MOST_CHARACTERS, run_labels
+from workers.label import MOST_CHARACTERS, run_labels
 
 SPLITS = SCORE + '[fixtures]\nheld_in = "in/*"\nheld_out = "out/*"'
 

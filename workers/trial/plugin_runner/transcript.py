@@ -82,7 +82,7 @@ class Transcript:
         self._short_paths = short_paths
         self._call_events: dict[str, dict[str, Any]] = {}
         self._denied: dict[str, PermissionDenial] = {}
-        self._troubles: list[tuple[str, Failure]] = []  # by the id of the call, where there is one
+        self._errors: list[tuple[str, Failure]] = []  # by the id of the call, where there is one
         for line in lines:
             with suppress(ValidationError):
                 self._take(StreamEvent.model_validate_json(line))
@@ -95,7 +95,7 @@ class Transcript:
             Failure(cause=f"permission denied: {each.tool_name}", detail=self._subject(each.tool_input))
             for each in self._denied.values()
         ]
-        others = [failure for call, failure in self._troubles if call not in self._denied]
+        others = [failure for call, failure in self._errors if call not in self._denied]
         return list({failure.cause: failure for failure in denials + others}.values())
 
     def _take(self, event: StreamEvent) -> None:
@@ -111,28 +111,30 @@ class Transcript:
                 self._take_block(block)
 
     def _take_hook(self, event: StreamEvent) -> None:
-        """Hooks run at every tool call, so only their trouble is told, and each trouble once."""
+        """Hooks run at every tool call, so only their failures are recorded, and each once."""
         if event.outcome == "success":
             return
-        said, what = self._brief(event.output), "blocked" if event.exit_code == 2 else "failed"
-        told = {"type": "hook", "hook": event.hook_name, "outcome": event.outcome, "output": said}
-        if told not in self.events:
-            self.events.append(told)
-            self._troubles.append(("", Failure(cause=f"hook {what}: {event.hook_event}", detail=said)))
+        output, what = self._excerpt(event.output), "blocked" if event.exit_code == 2 else "failed"
+        entry = {"type": "hook", "hook": event.hook_name, "outcome": event.outcome, "output": output}
+        if entry not in self.events:
+            self.events.append(entry)
+            self._errors.append(("", Failure(cause=f"hook {what}: {event.hook_event}", detail=output)))
 
     def _take_block(self, block: ContentBlock) -> None:
         if block.type == "tool_use":
-            arguments = {key: self._short(value) if key in PATHS else value for key, value in block.input.items()}
+            arguments = {
+                key: self._with_short_paths(value) if key in PATHS else value for key, value in block.input.items()
+            }
             self.calls[block.id] = LoggedToolCall(tool=block.name, input=arguments)
             self._call_events[block.id] = {"type": "tool", "tool": block.name, "input": self._subject(block.input)}
             self.events.append(self._call_events[block.id])
         elif block.type == "tool_result" and (call := self.calls.get(block.tool_use_id)):
             call.output, call.error = _text(block.content), bool(block.is_error)
             if call.error:
-                told = self._call_events[block.tool_use_id]
-                told["error"] = self._brief(call.output)
-                failure = Failure(cause=f"tool error: {call.tool}", detail=f"{told['input']}: {told['error']}")
-                self._troubles.append((block.tool_use_id, failure))
+                entry = self._call_events[block.tool_use_id]
+                entry["error"] = self._excerpt(call.output)
+                failure = Failure(cause=f"tool error: {call.tool}", detail=f"{entry['input']}: {entry['error']}")
+                self._errors.append((block.tool_use_id, failure))
 
     def _finish(self) -> None:
         if (extra := len(self.events) - MOST_EVENTS) > 0:
@@ -145,12 +147,12 @@ class Transcript:
         self.tokens = sum(count for count in counts if isinstance(count, int))
 
     def _subject(self, arguments: dict[str, Any]) -> str:
-        return self._brief(next((str(arguments[key]) for key in SUBJECTS if key in arguments), json.dumps(arguments)))
+        return self._excerpt(next((str(arguments[key]) for key in SUBJECTS if key in arguments), json.dumps(arguments)))
 
-    def _brief(self, text: str) -> str:
-        return self._short(text).strip()[:DETAIL_CHARACTERS]
+    def _excerpt(self, text: str) -> str:
+        return self._with_short_paths(text).strip()[:DETAIL_CHARACTERS]
 
-    def _short(self, value: object) -> str:
+    def _with_short_paths(self, value: object) -> str:
         text = str(value)
         for path, short in self._short_paths.items():
             text = text.replace(path, short)

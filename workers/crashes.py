@@ -5,20 +5,26 @@ import signal
 
 from farm.errors import Outage
 from farm.messages import Failure
+from farm.results.text import ESCAPES
 from workers.sandboxes.base import CommandResult
-from workers.trial.scores import plain_lines
 
 TRY_AGAIN = 75  # EX_TEMPFAIL
 DETAIL_LINES, DETAIL_CHARACTERS, CAUSE_CHARACTERS = 20, 2000, 160
 ERROR_LINE = re.compile(r"(Error|Exception)\b|\b(?i:error|failed|fatal|panicked|not found|denied|no such file)\b")
+INVISIBLE = re.compile(rf"{ESCAPES.pattern}|\x1b[()][A-Z0-9]|\ufeff")  # also what `tput sgr0` prints, and a BOM
 
 
 class Crash(Exception):
     """A candidate's own fault: a step of its trial failed, or its edits cannot be taken."""
 
-    def __init__(self, failure: Failure, done: CommandResult | None = None) -> None:
+    def __init__(self, failure: Failure, done: CommandResult | None = None, *, timed_out: bool = False) -> None:
         super().__init__(f"{failure.cause}\n{failure.detail}".strip())
-        self.failure, self.done = failure, done
+        self.failure, self.done, self.timed_out = failure, done, timed_out
+
+
+def plain_lines(text: str) -> list[str]:
+    """The lines that are not blank, without colours. A carriage return ends a line too."""
+    return [line.rstrip() for line in re.split(r"[\r\n]+", INVISIBLE.sub("", text)) if line.strip()]
 
 
 def failure_of(step: str, done: CommandResult) -> Failure | None:
@@ -42,7 +48,7 @@ def failure_of(step: str, done: CommandResult) -> Failure | None:
 
 def require_success(step: str, done: CommandResult) -> None:
     if failure := failure_of(step, done):
-        raise Crash(failure, done)
+        raise Crash(failure, done, timed_out=done.timed_out)
 
 
 def _ending(status: int) -> str:

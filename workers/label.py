@@ -11,9 +11,9 @@ from farm.job.spec import CallSpec
 from farm.messages import Failure, LabelOrder, Labels
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Reply, ask, tool
+from farm.model.chat import ask, tool
 from farm.model.roles import label_model
-from farm.model.service import Rejected
+from farm.model.service import TooLong
 from farm.results.text import one_line
 from farm.store.tables import Fixture, Trial
 from farm.words import Split
@@ -61,13 +61,12 @@ def run_labels(context: Context, order: LabelOrder) -> Labels:
     caller = Caller(context)
     failures: dict[int, list[Failure]] = {trial.id: [] for trial in trials}
     spelling = {cause.casefold(): cause for cause in order.known_causes}
+    settings = CallSpec(model=label_model(spec), max_tokens=MAX_TOKENS)
     try:
-        labels = _labels(
-            ask(caller, CallSpec(model=label_model(spec), max_tokens=MAX_TOKENS), request, spec.propose.fallbacks)
-        )
-    except Rejected as rejected:
-        if not rejected.too_long:
-            raise
+        reply = ask(caller, settings, request, spec.propose.fallbacks)
+        calls = [] if reply.problem else reply.arguments("label", "labels")
+        labels = [label for call in calls for label in Labelling.model_validate(call).labels]
+    except (TooLong, ValidationError):
         labels = []
     for label in labels:
         words = one_line(label.cause).rstrip(".")[:100]
@@ -93,14 +92,3 @@ def _shown(trial: Trial, fixture: Fixture) -> TraceToLabel:
     }
     result = trial.outcome if trial.score is None else f"{trial.score:g}"
     return TraceToLabel(trial.id, result, {"input": "", **{name: text for name, text in texts.items() if text.strip()}})
-
-
-def _labels(reply: Reply) -> list[Label]:
-    if reply.flaw:
-        return []
-    try:
-        return [
-            label for given in reply.arguments("label", "labels") for label in Labelling.model_validate(given).labels
-        ]
-    except ValidationError:
-        return []

@@ -12,8 +12,9 @@ from farm.gate.markdown import read_text
 from farm.job.scope import matches
 from farm.job.spec import VARIABLES_FILE
 from farm.messages import Failure
-from workers.trial.crashes import Crash
-from workers.workspace.worktrees.files import empty, remove, walk
+from workers.crashes import Crash
+from workers.workspace.worktrees.edits import is_ignore_pattern
+from workers.workspace.worktrees.files import cleared, empty, is_regular, regular_files
 
 VARIABLE = re.compile(r"(?<!\$)\{([A-Za-z_][\w-]*)\}")
 MOST_FILES, MOST_BYTES = 1000, 50_000_000
@@ -26,7 +27,10 @@ class Project:
         self.folder = folder
         self.variables: dict[str, str] = {}
         ignore = folder / ".gitignore"  # the repo's: what its tests and builds leave behind is no part of the work
-        self._unscored = [*filter(_is_pattern, read_text(ignore).splitlines() if is_regular(ignore) else ()), ".*"]
+        self._unscored = [
+            *filter(is_ignore_pattern, read_text(ignore).splitlines() if is_regular(ignore) else ()),
+            ".*",
+        ]
         folder.mkdir(exist_ok=True)
         if fixture and fixture.is_dir():
             for name, path in regular_files(fixture).items():
@@ -39,8 +43,8 @@ class Project:
         elif fixture:
             _copy(fixture, cleared(folder, fixture.name))
             self.variables = {**_row(fixture), "fixture": fixture.name}
-        self._place = folder.resolve()
-        self._before = {name: _stamp(path) for name, path in regular_files(folder).items()}
+        self._real_folder = folder.resolve()
+        self._before = {name: _size_and_time(path) for name, path in regular_files(folder).items()}
 
     def fill(self, text: str) -> str:
         """Puts the fixture's value in place of each {name}."""
@@ -58,8 +62,10 @@ class Project:
 
     def collect(self, patterns: list[str], output: Path) -> list[str]:
         """Copies the new and changed files that are wanted to `output`, and names all that were written."""
-        files = regular_files(self.folder) if self.folder.resolve() == self._place else {}  # not through a new link
-        written = {name: path for name, path in files.items() if self._before.get(name) != _stamp(path)}
+        files = (
+            regular_files(self.folder) if self.folder.resolve() == self._real_folder else {}
+        )  # not through a new link
+        written = {name: path for name, path in files.items() if self._before.get(name) != _size_and_time(path)}
         visible = [name for name in written if not matches(self._unscored, name)]
         wanted = [name for name in written if matches(patterns, name)] if patterns else visible
         if len(wanted) > MOST_FILES or sum(written[name].stat().st_size for name in wanted) > MOST_BYTES:
@@ -71,38 +77,7 @@ class Project:
         return sorted({*visible, *wanted})
 
 
-def cleared(folder: Path, name: str) -> Path:
-    """A free place for a file. A link in its way is removed, as it could lead to the host's files."""
-    path = folder
-    for part in Path(name).parts[:-1]:
-        path /= part
-        if path.is_symlink() or not path.is_dir():
-            remove(path)
-            path.mkdir()
-    remove(folder / name)
-    return folder / name
-
-
-def regular_files(folder: Path) -> dict[str, Path]:
-    """By relative name. Links are never followed: a sandbox's link would lead to the host's files."""
-    paths = [Path(entry.path) for entry in walk(folder)]
-    return {path.relative_to(folder).as_posix(): path for path in sorted(paths) if is_regular(path)}
-
-
-def is_regular(path: Path) -> bool:
-    return not path.is_symlink() and path.is_file() and os.access(path, os.R_OK)
-
-
-def _is_pattern(line: str) -> bool:
-    """git passes over a line that is none."""
-    try:
-        matches([line], "any")
-    except (ValueError, re.error):
-        return False
-    return True
-
-
-def _stamp(path: Path) -> tuple[int, int]:
+def _size_and_time(path: Path) -> tuple[int, int]:
     """A whole repo is too much to read twice in each trial."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns
