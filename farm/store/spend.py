@@ -121,6 +121,12 @@ def _in_flight(conn: Connection, job_id: int, usd: float, what: str) -> list[tup
     """Each cap, with the reservations under it. Raises OverBudget where `usd` would not fit even without them."""
     # Read before the caps, so that one which is written off in between is not missed in both.
     flying = [InFlight(*row) for row in conn.execute(select(*RESERVATION.c[InFlight._fields]).where(OPEN))]
+    # A run that has ended since may have shown that the command costs more than those in flight set aside.
+    reported = {job: _reported(conn, job) for job in {other.job_id for other in flying if other.command}}
+    flying = [
+        other._replace(usd=PastRuns(*reported[other.job_id].get(other.command, ())).dearest) if other.command else other
+        for other in flying
+    ]
     caps = _caps(conn, job_id)
     tightest = min(caps, key=lambda cap: cap.left)
     if usd > tightest.left + ROUNDING:

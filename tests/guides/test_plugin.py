@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.scripted_model import Reply, ScriptedModel, call, verdict
 from tests.scripted_plugin import NOTES, draft, write
-from tests.workers.trial.plugin.conftest import cli_env  # noqa: F401
+from tests.workers.trial.plugin_runner.conftest import cli_env  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 ADVICE = "Say what the reader must do."

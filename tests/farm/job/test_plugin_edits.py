@@ -10,7 +10,7 @@ from farm.git.trees import Change
 from farm.job.file import load_job
 from farm.job.scope import out_of_scope
 from farm.job.submit import submit
-from tests.workers.trial.plugin.conftest import example_files
+from tests.workers.trial.plugin_runner.conftest import example_files
 
 __all__ = ["example_files"]
 

@@ -8,7 +8,7 @@ import pytest
 from anthropic.types import shared
 
 from farm.errors import FarmError, Outage
-from farm.model.service import RateLimited, Rejected, classify_error
+from farm.model.service import RateLimited, Rejected, TooLong, classify_error
 from tests.scripted_model import Fault
 from tests.scripted_providers import ScriptedCompletions
 
@@ -17,7 +17,7 @@ OF_THE_REQUEST = ("RequestBody", "RequestJSON", "UnsupportedCharset")
 PASSING = ("CMEKContextUnavailable", "CMEKKeyUnreachable", "RampLimit", "StorageNotReady", "SkillNameTaken")
 
 
-def meaning_of(status, kind="invalid_request_error", code=None, message="Said the service."):
+def class_of(status, kind="invalid_request_error", code=None, message="Said the service."):
     response = httpx2.Response(status, request=httpx2.Request("POST", "http://127.0.0.1/v1/messages"))
     body = {"error": {"type": kind, "message": message, "details": {"error_code": code}}}
     return type(classify_error(anthropic.APIStatusError("", response=response, body=body), "m"))
@@ -30,18 +30,18 @@ def test_each_of_the_sdks_shared_errors_is_sorted():
         (code,) = typing.get_args(getattr(shared, f"{name}ErrorDetails").model_fields["error_code"].annotation)
         statuses[name] = getattr(shared, f"{name}Error").status_code
         expected = (
-            {Rejected}
+            {Rejected, TooLong}
             if name.startswith(OF_THE_REQUEST)
             else {Outage, RateLimited}
             if name.startswith(PASSING)
             else {FarmError}
         )
-        assert meaning_of(statuses[name], code=code) in expected, name
+        assert class_of(statuses[name], code=code) in expected, name
     assert (statuses["OrganizationOnHold"], statuses["ContractSpendLimitReached"]) == (400, 429)
 
 
 def test_each_type_of_error_inside_a_stream_is_sorted():
-    sorted_ = {kind: meaning_of(200, kind) for kind in typing.get_args(shared.ErrorType)}
+    sorted_ = {kind: class_of(200, kind) for kind in typing.get_args(shared.ErrorType)}
     assert {kind: sort for kind, sort in sorted_.items() if sort is not Outage} == {
         "invalid_request_error": Rejected,
         "authentication_error": FarmError,
@@ -52,7 +52,7 @@ def test_each_type_of_error_inside_a_stream_is_sorted():
 
 
 def test_a_missing_file_is_one_requests_affair_and_a_missing_model_is_not():
-    assert (meaning_of(404, code="file_expired"), meaning_of(404)) == (Rejected, FarmError)
+    assert (class_of(404, code="file_expired"), class_of(404)) == (Rejected, FarmError)
 
 
 def test_a_spent_openai_account_is_not_retried(serve, work):

@@ -103,6 +103,15 @@ def test_each_command_has_its_own_dearest_run(store):
         runs_let_in(store, job_id, "evaluator")
 
 
+def test_runs_in_flight_count_at_a_cost_that_has_just_jumped(store):
+    job_id = store.job(ONE_DOLLAR)
+    for _ in range(4):
+        store(spend.charge, job_id, "a", 0.01)
+    first, *others = runs_let_in(store, job_id)
+    store(spend.settle, first, 0.2)
+    assert len(others) == 4 and not runs_let_in(store, job_id)
+
+
 def test_a_run_that_reports_nothing_counts_as_the_dearest(store):
     job_id = store.job(ONE_DOLLAR)
     for usd in (0.2, 0.1, None):

@@ -1,1 +1,1 @@
-from tests.workers.trial.plugin.conftest import cli_env, example_files  # noqa: F401
+from tests.workers.trial.plugin_runner.conftest import cli_env, example_files  # noqa: F401
