@@ -65,7 +65,7 @@ def work_id_of(task_id: str) -> int | None:
 
 
 class Queue:
-    """One for each process. Threads may share it, but only one of them may wait for news."""
+    """One for each process. Threads may share it, but only one of them may wait for a wake."""
 
     def __init__(self, url: str | None = None) -> None:
         url = url or settings().broker_url
@@ -77,14 +77,14 @@ class Queue:
             health_check_interval=10,  # or a connection that was cut would only seem quiet
             retry=Retry(NoBackoff(), 1),
         )
-        self._reached = False
-        self._news: PubSub | None = None
+        self._reachable = False
+        self._subscription: PubSub | None = None
 
     def send(self, dispatches: Sequence[Dispatch]) -> None:
         if not dispatches:
             return
         try:
-            self._reached = self._reached or bool(self._redis.ping())  # Celery would keep trying to connect
+            self._reachable = self._reachable or bool(self._redis.ping())  # Celery would keep trying to connect
             with self.app.producer_or_acquire() as producer:
                 for dispatch in dispatches:
                     self.app.send_task(
@@ -97,7 +97,7 @@ class Queue:
                         ignore_result=True,
                     )
         except (OperationalError, RedisError, OSError) as error:
-            self._reached = False
+            self._reachable = False
             log.warning("The broker is out of reach, so work will be sent later: %s", error)
 
     def wake(self, audience: Audience = "scheduler") -> None:
@@ -108,17 +108,17 @@ class Queue:
     def wait_for_news(self, timeout: float, audience: Audience = "scheduler") -> bool:
         """Whether there was a `wake` since the last call, or within `timeout` seconds."""
         try:
-            if self._news is None:
-                self._news = self._redis.pubsub()
-                self._news.subscribe(f"farm:{audience}")  # its confirmation stands for the news that was missed
-            heard = self._news.get_message(timeout=timeout) is not None
-            while heard and self._news.get_message() is not None:
+            if self._subscription is None:
+                self._subscription = self._redis.pubsub()
+                self._subscription.subscribe(f"farm:{audience}")  # its confirmation stands for any wake that was missed
+            heard = self._subscription.get_message(timeout=timeout) is not None
+            while heard and self._subscription.get_message() is not None:
                 pass
             return heard
         except RedisError:
-            if self._news is not None:
-                self._news.close()
-            self._news = None
+            if self._subscription is not None:
+                self._subscription.close()
+            self._subscription = None
             time.sleep(min(timeout, 0.25))
             return False
 

@@ -12,7 +12,7 @@ from farm.embedded.process import module_command
 from farm.errors import FarmError
 from farm.results.text import one_line
 from farm.settings import settings
-from farm.store import jobs, retention
+from farm.store import fleet, jobs
 from farm.store.database import Database, open_database
 from farm.store.tables import Job
 
@@ -33,15 +33,19 @@ def gc(
     db, home = open_database(), settings().home
     before = _size(home)
     with db.read() as conn:
-        doomed = {job.id: job for job in (jobs.find_job(conn, name) for name in delete or [])}
-        old = [] if older_than is None else retention.ended_jobs(conn, older_than * 24 * 3600)
-    for job in doomed.values():
+        named = {job.id: job for job in (jobs.find_job(conn, name) for name in delete or [])}
+        old = [] if older_than is None else jobs.ended_jobs(conn, older_than * 24 * 3600)
+    for job in named.values():
         if why := _reason_to_keep(job, force=force):
             raise FarmError(f"Nothing was deleted: {why}")
     subprocess.run(module_command("workers.process.tidy"), check=True)  # while it can tell that their jobs ended
-    for job_id in dict.fromkeys([*doomed, *old]):
+    for job_id in dict.fromkeys([*named, *old]):
         print(one_line(_delete(db, job_id, force=force)))
-    retention.compact(db)
+    with db.write() as conn:
+        fleet.forget_dead(conn)
+        idle = not jobs.any_running(conn)
+    if idle:
+        db.vacuum()
     print(f"Freed {decimal(max(0, before - _size(home)))} in {home}.")
 
 
@@ -50,7 +54,7 @@ def _delete(db: Database, job_id: int, *, force: bool) -> str:
         job = jobs.get_job(conn, job_id)
         if why := _reason_to_keep(job, force=force):
             return f"Kept: {why}"
-        retention.delete_job(conn, job_id)
+        jobs.delete_job(conn, job_id)
     return f"Deleted {job.name}."
 
 

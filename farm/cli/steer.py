@@ -10,7 +10,7 @@ from farm.job import requests
 from farm.results.text import printable
 from farm.results.wording import state_note
 from farm.store.database import Database, now, open_database
-from farm.store.jobs import family, find_job, get_job, is_driven, set_state
+from farm.store.jobs import family, find_job, get_job, has_live_owner, set_state
 from farm.store.tables import Job
 from farm.words import JobState
 
@@ -93,7 +93,7 @@ def _find(name: str) -> tuple[Database, Job]:
 def _confirm(db: Database, job: Job, done: str) -> None:
     with db.read() as conn:
         job = get_job(conn, job.id)
-        driven = is_driven(conn, job)
+        driven = has_live_owner(conn, job)
     if job.state.ended:
         done += " The job has ended: raise its [stop] limits and run it again."
     elif job.farm and not driven:

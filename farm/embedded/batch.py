@@ -110,7 +110,7 @@ class JobBatch(ExitStack):
             job = jobs.job_in(conn, spec.repo, spec.name)
             if job is None:
                 return
-            if not job.farm.startswith(farm_name_prefix()) and not job.state.ended and jobs.is_driven(conn, job):
+            if not job.farm.startswith(farm_name_prefix()) and not job.state.ended and jobs.has_live_owner(conn, job):
                 raise FarmError(f"{busy} with `farm pause {spec.name}`.")
             work.take_over(conn, jobs.family(conn, job.id))
 

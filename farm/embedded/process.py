@@ -11,7 +11,7 @@ from pathlib import Path
 
 from farm.errors import FarmError
 
-REFUSED = 78  # a part's exit status when its settings are wrong, so that starting it again is no use
+REFUSED = os.EX_CONFIG  # a part's exit status where starting it again is no use
 INTERRUPTED = 130  # the exit status after Ctrl-C
 GRACE_SECONDS = 8
 RESTARTS_A_MINUTE = 3

@@ -17,7 +17,7 @@ from farm.job.scope import out_of_scope
 from farm.results.text import one_line, printable
 from farm.settings import settings
 from farm.store.database import Database, now
-from farm.store.jobs import JOB, check_room, get_job, load_spec, set_state, update_job
+from farm.store.jobs import JOB, check_job_limit, get_job, load_spec, set_state, update_job
 from farm.store.tables import Experiment, Job, Request, table
 from farm.words import JobState, Origin
 
@@ -69,7 +69,7 @@ def add_fork(db: Database, job: Job, experiment: int, advice: str = "") -> None:
                 f"{job.name} has no candidates left for a fork. Raise stop.candidates, run or submit it again, "
                 "and fork it then."
             )
-        check_room(conn)
+        check_job_limit(conn)
         _add(conn, job, kind="fork", text=advice, experiment=experiment)
         _reopen(conn, job)
 
@@ -130,7 +130,7 @@ def _reopen(conn: Connection, job: Job) -> None:
         raise FarmError(f"The fork {job.name} has ended. Send the patch to the job that it came from.")
     if job.state in (JobState.FAILED, JobState.CANCELLED):
         raise FarmError(f"{job.name} has ended ({job.state}). Run or submit it again first.")
-    check_room(conn)
+    check_job_limit(conn)
     update_job(conn, job.id, revision=job.revision + 1)
     set_state(conn, job.id, JobState.PAUSED if job.farm else JobState.RUNNING)
 

@@ -15,7 +15,7 @@ from farm.job.fixtures.content import LoadedFixture
 from farm.job.spec import JobSpec
 from farm.store import spend, work
 from farm.store.database import Database, lock, now
-from farm.store.jobs import FIXTURE, JOB, check_room, family, get_job, job_in, put_pack, set_state, update_job
+from farm.store.jobs import FIXTURE, JOB, check_job_limit, family, get_job, job_in, put_pack, set_state, update_job
 from farm.store.tables import Job, Trial, table
 from farm.words import JobState
 
@@ -72,7 +72,7 @@ def add(conn: Connection, job: Job, fixtures: list[LoadedFixture], code: list[Co
     lock(conn, f"submit {job.repo} {job.name}")
     if job_in(conn, job.repo, job.name):
         raise FarmError(f"{job.name} was submitted from elsewhere at the same moment. Run the command again.")
-    check_room(conn)
+    check_job_limit(conn)
     values = job.model_dump(exclude={"id"}) | {"created_at": now(conn)}
     job_id: int = conn.execute(JOB.insert().values(values).returning(JOB.c.id)).scalar_one()
     columns = ("split", "name", "kind", "content", "expected", "weight")
@@ -97,7 +97,7 @@ def revise(conn: Connection, job_id: int, spec: JobSpec, steering: str, protecte
 
 def resume(conn: Connection, job_id: int, place: Placement, *, reopen: bool) -> Job:
     if reopen:
-        check_room(conn)
+        check_job_limit(conn)
         set_state(conn, job_id, JobState.RUNNING)
     for member in family(conn, job_id):
         update_job(conn, member, **place._asdict())

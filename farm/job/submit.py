@@ -24,7 +24,7 @@ from farm.model.checks import check_models
 from farm.model.roles import measuring_models
 from farm.results.text import printable
 from farm.store.database import Database
-from farm.store.jobs import is_driven, job_in, load_spec
+from farm.store.jobs import has_live_owner, job_in, load_spec
 from farm.store.tables import Job
 from farm.words import JobState
 
@@ -52,7 +52,7 @@ def submit(
         say(f"{spec.name}: {moved}")
     with db.read() as conn:
         stored = job_in(conn, spec.repo, spec.name)
-        if stored and stored.farm != farm and not stored.state.ended and is_driven(conn, stored):
+        if stored and stored.farm != farm and not stored.state.ended and has_live_owner(conn, stored):
             raise FarmError(f"{spec.name} is running on another farm. Stop it there, or `farm pause {spec.name}`.")
         scored = bool(stored and storing.has_scores(conn, stored))
     # A job that failed before its first score has nothing to carry on from, and its fix may be a new commit.

@@ -12,7 +12,7 @@ from farm.store.database import lock, now
 from farm.store.fleet import HostSharing
 from farm.store.jobs import JOB
 from farm.store.tables import Trial, Worker, table
-from farm.store.work import FREED, WORK, take_back
+from farm.store.work import FREED, WORK, end_leases
 from farm.words import JobState, WorkState
 
 LONGEST_BACK_OFF = 60
@@ -150,7 +150,7 @@ def try_later(conn: Connection, claim: Claim, fault: str, attempts: int, after: 
 
 def give_back(conn: Connection, claim: Claim) -> None:
     """Frees the slot, and leaves the work to others if it is still wanted."""
-    take_back(conn, (WORK.c.id == claim.work_id) & (WORK.c.lease == claim.lease))
+    end_leases(conn, (WORK.c.id == claim.work_id) & (WORK.c.lease == claim.lease))
 
 
 def _end(conn: Connection, claim: Claim, **values: object) -> bool:

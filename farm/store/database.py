@@ -68,6 +68,13 @@ class Database:
         """The same database through another pool, for what must not queue behind this one's users."""
         return self if self._sqlite else Database(_postgresql(self.engine.url))
 
+    def vacuum(self) -> None:
+        """Gives SQLite's free pages back to the disk. It holds up every writer meanwhile."""
+        with self.engine.connect() as conn:
+            if self._sqlite and conn.exec_driver_sql("PRAGMA freelist_count").scalar():
+                conn.exec_driver_sql("VACUUM")
+                conn.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -52,6 +52,10 @@ def retire(conn: Connection, name: str) -> None:
     conn.execute(WORKER.delete().where(WORKER.c.name == name))
 
 
+def forget_dead(conn: Connection) -> None:
+    conn.execute(WORKER.delete().where(WORKER.c.alive_until < now(conn)))
+
+
 def live_workers(conn: Connection, farm: str) -> list[Worker]:
     """Those that take new work."""
     alive = select(WORKER).where(WORKER.c.farm == farm, WORKER.c.alive_until > now(conn), ~WORKER.c.draining)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, Insert, Table, bindparam, func, or_, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from farm.errors import FarmError
@@ -59,7 +59,7 @@ def set_state(conn: Connection, job_id: int, state: JobState, reason: str = "") 
     update_job(conn, job_id, state=state, reason=reason, waiting="", ended_at=now(conn) if state.ended else None)
 
 
-def check_room(conn: Connection) -> None:
+def check_job_limit(conn: Connection) -> None:
     """Refuses one more job where the farm has as many unfinished ones as it may."""
     limit = settings().max_jobs
     unfinished = select(func.count()).where(JOB.c.state.in_([JobState.RUNNING, JobState.PAUSED]))
@@ -67,7 +67,7 @@ def check_room(conn: Connection) -> None:
         raise FarmError(f"The farm has {limit} unfinished jobs, its limit. Cancel some, or raise FARM_MAX_JOBS.")
 
 
-def is_driven(conn: Connection, job: Job) -> bool:
+def has_live_owner(conn: Connection, job: Job) -> bool:
     """Whether a live scheduler owns the job."""
     return job.owner is not None and job.lease_until > now(conn)
 
@@ -82,7 +82,7 @@ def lease_jobs(conn: Connection, farm: str, owner: str, seconds: float) -> list[
     return list(conn.scalars(select(JOB.c.id).where(JOB.c.farm == farm, JOB.c.owner == owner).order_by(JOB.c.id)))
 
 
-def holds(conn: Connection, job_id: int, owner: str) -> bool:
+def lock_if_owned(conn: Connection, job_id: int, owner: str) -> bool:
     """Whether the job is still the owner's. If so, it stays so until the transaction ends."""
     mine = select(JOB.c.id).where(JOB.c.id == job_id, JOB.c.owner == owner).with_for_update(key_share=True)
     return conn.scalar(mine) is not None
@@ -94,6 +94,25 @@ def release_jobs(conn: Connection, owner: str, job_ids: Collection[int] | None =
     conn.execute(release if job_ids is None else release.where(JOB.c.id.in_(job_ids)))
 
 
+def delete_job(conn: Connection, job_id: int) -> None:
+    """Deletes a job with its forks. Workers that still run its work break off, and their results are ignored."""
+    for member in reversed(family(conn, job_id)):
+        for rows in reversed(JOB.metadata.sorted_tables):
+            if "job_id" in rows.c:
+                conn.execute(rows.delete().where(rows.c.job_id == member))
+        conn.execute(JOB.delete().where(JOB.c.id == member))
+
+
+def ended_jobs(conn: Connection, seconds_ago: float) -> list[int]:
+    """Those that ended at least this long ago, forks aside."""
+    old = select(JOB.c.id).where(JOB.c.ended_at <= now(conn) - seconds_ago, JOB.c.parent_id.is_(None))
+    return list(conn.scalars(old))
+
+
+def any_running(conn: Connection) -> bool:
+    return conn.scalar(select(JOB.c.id).where(JOB.c.state == JobState.RUNNING).limit(1)) is not None
+
+
 # Code as git packs, so that a worker needs no shared disk.
 
 PACK = table(Pack)
@@ -103,17 +122,14 @@ PARTS = (
     .where(PACK.c.job_id == bindparam("job_id"), PACK.c.commit == bindparam("commit"))
     .order_by(PACK.c.part)
 )
-ADD_PART = {
-    "sqlite": sqlite.insert(PACK).on_conflict_do_nothing().returning(PACK.c.id),
-    "postgresql": postgresql.insert(PACK).on_conflict_do_nothing().returning(PACK.c.id),
-}
 
 
 def put_pack(conn: Connection, job_id: int, commit: str, needs: str | None, data: bytes) -> None:
     """The first pack of a commit stays; storing another does nothing."""
     for part, start in enumerate(range(0, len(data) or 1, PART_BYTES)):
         row = {"job_id": job_id, "commit": commit, "needs": needs, "part": part}
-        if conn.scalar(ADD_PART[conn.dialect.name], row | {"data": data[start : start + PART_BYTES]}) is None:
+        insert = _insert_if_new(conn, PACK).returning(PACK.c.id)
+        if conn.scalar(insert, row | {"data": data[start : start + PART_BYTES]}) is None:
             return
 
 
@@ -130,24 +146,23 @@ def has_pack(conn: Connection, job_id: int, commit: str) -> bool:
 # What one worker has found out about a job, for all workers to go by. The first value under a key stays.
 
 MEMO = table(Memo)
-ONE = select(MEMO.c.value).where(MEMO.c.job_id == bindparam("job_id"), MEMO.c.key == bindparam("key"))
-ADD = {
-    "sqlite": sqlite.insert(MEMO).on_conflict_do_nothing(),
-    "postgresql": postgresql.insert(MEMO).on_conflict_do_nothing(),
-}
 
 
 def get_memo(conn: Connection, job_id: int, topic: str, key: str) -> Json | None:
-    value: Json | None = conn.scalar(ONE.where(MEMO.c.topic == topic), {"job_id": job_id, "key": key})
+    value: Json | None = conn.scalar(select(MEMO.c.value).filter_by(job_id=job_id, topic=topic, key=key))
     return value
 
 
 def put_memo(conn: Connection, job_id: int, topic: str, key: str, value: Json) -> Json:
     """Gives the value that stays."""
-    conn.execute(ADD[conn.dialect.name], {"job_id": job_id, "topic": topic, "key": key, "value": value})
+    conn.execute(_insert_if_new(conn, MEMO), {"job_id": job_id, "topic": topic, "key": key, "value": value})
     return get_memo(conn, job_id, topic, key) or value
 
 
 def memos_on(conn: Connection, job_id: int, topic: str) -> dict[str, Json]:
     found = select(MEMO.c.key, MEMO.c.value).where(MEMO.c.job_id == job_id, MEMO.c.topic == topic)
     return dict(conn.execute(found.order_by(MEMO.c.key)).all())
+
+
+def _insert_if_new(conn: Connection, rows: Table) -> Insert:
+    return (sqlite.insert(rows) if conn.dialect.name == "sqlite" else postgresql.insert(rows)).on_conflict_do_nothing()

@@ -112,10 +112,10 @@ def _experiments(conn: Connection, job: Job, *conditions: Any) -> list[Experimen
     """A failed or cancelled job keeps its candidates in flight for its next run. Until then they read as abandoned."""
     query = _all_but(conn, "experiment", "search", "diff").where(c.job_id == job.id, *conditions).order_by(c.number)
     found = list(_load(conn, Experiment, query))
-    for entry in found:
-        if job.ended_at is not None and in_flight(entry.status):
-            entry.status, entry.decided_at = Status.ABANDONED, job.ended_at
-            entry.reason = "It carries on if the job is run again."
+    for each in found:
+        if job.ended_at is not None and in_flight(each.status):
+            each.status, each.decided_at = Status.ABANDONED, job.ended_at
+            each.reason = "It carries on if the job is run again."
     return found
 
 
@@ -179,23 +179,20 @@ def trials(conn: Connection, job_id: int, number: int) -> list[Trial]:
     return list(_load(conn, Trial, query.order_by(c.id)))
 
 
-def _traces(conn: Connection, job_id: int) -> Query:
-    return _all_but(conn, "trial").where(c.job_id == job_id)
-
-
 def trace(conn: Connection, job_id: int, trial_id: int) -> Trial:
-    for found in _load(conn, Trial, _traces(conn, job_id).where(c.id == trial_id)):
+    for found in _load(conn, Trial, _all_but(conn, "trial").where(c.job_id == job_id, c.id == trial_id)):
         return found
     raise FarmError(f"This job has no trial {trial_id}.")
 
 
 def first_traces(conn: Connection, job_id: int, number: int, most: int) -> Iterator[Trial]:
-    return _load(conn, Trial, _traces(conn, job_id).where(c.experiment == number).order_by(c.id).limit(most))
+    query = _all_but(conn, "trial").where(c.job_id == job_id, c.experiment == number)
+    return _load(conn, Trial, query.order_by(c.id).limit(most))
 
 
 def traces(conn: Connection, job_id: int) -> Iterator[Trial]:
     """Every trace of a job, streamed."""
-    return _load(conn, Trial, _traces(conn, job_id).execution_options(yield_per=200))
+    return _load(conn, Trial, _all_but(conn, "trial").where(c.job_id == job_id).execution_options(yield_per=200))
 
 
 def measured_pairs(conn: Connection, job: Job) -> list[tuple[Trial, Trial]]:
@@ -251,7 +248,7 @@ def totals_by_purpose(conn: Connection, job_id: int) -> list[dict[str, Any]]:
     return [dict(row) for row in conn.execute(query.group_by(c.purpose).order_by(func.min(c.id))).mappings()]
 
 
-def history(conn: Connection, job: Job) -> Iterator[str]:
+def best_history(conn: Connection, job: Job) -> Iterator[str]:
     """The best's visible commits, newest first, without the one at which the job started."""
     commit: str | None = job.best_commit
     parent = _from("pack", c.needs).where(c.job_id == (job.source_id or job.id), c.part == 0)

@@ -16,7 +16,7 @@ from farm.store.tables import Budget, Json, Reservation, table
 BUDGET, RESERVATION = table(Budget), table(Reservation)
 OPEN = RESERVATION.c.written_off == false()
 ROUNDING = 1e-9
-HEADROOM = 2  # a command in flight holds this many times its dearest run
+HEADROOM = 2  # a command in flight holds this many times the cost of its costliest run
 
 
 class Cap(NamedTuple):
@@ -35,7 +35,7 @@ class PastRuns(NamedTuple):
     """The runs of one command whose cost is known."""
 
     runs: int = 0
-    dearest: float = 0
+    max_usd: float = 0
 
 
 def add_budget(conn: Connection, cap_usd: float) -> int:
@@ -61,7 +61,7 @@ def reserve(conn: Connection, job_id: int, work_id: int | None, usd: float, *, i
     for cap, others in _in_flight(conn, job_id, usd, "the next call"):
         if sum(other.held for other in others) + usd > cap.left + ROUNDING:
             if in_command and all(other.command for other in others):
-                raise _over(cap, usd + sum(other.held for other in others), "the work in flight")
+                raise _over_budget(cap, usd + sum(other.held for other in others), "the work in flight")
             return None
     return _add(conn, job_id=job_id, work_id=work_id, usd=usd)
 
@@ -70,15 +70,15 @@ def reserve_run(conn: Connection, job_id: int, work_id: int | None, command: str
     """As `reserve`, for a run of a command. Each run whose cost is known lets one more be in flight."""
     lock(conn, "spend")
     past = PastRuns(*_reported(conn, job_id).get(command, ()))
-    for cap, others in _in_flight(conn, job_id, past.dearest, "the next run"):
+    for cap, others in _in_flight(conn, job_id, past.max_usd, "the next run"):
         held = sum(other.held for other in others)
         if (
-            (others and held + HEADROOM * past.dearest > cap.left + ROUNDING)
+            (others and held + HEADROOM * past.max_usd > cap.left + ROUNDING)
             or sum((other.job_id, other.command) == (job_id, command) for other in others) > past.runs
             or (not past.runs and any(other.cost_unknown for other in others))
         ):
             return None
-    return _add(conn, job_id=job_id, work_id=work_id, usd=past.dearest, command=command, cost_unknown=not past.runs)
+    return _add(conn, job_id=job_id, work_id=work_id, usd=past.max_usd, command=command, cost_unknown=not past.runs)
 
 
 def settle(conn: Connection, reservation: int, usd: float | None) -> None:
@@ -120,22 +120,22 @@ class InFlight(NamedTuple):
 def _in_flight(conn: Connection, job_id: int, usd: float, what: str) -> list[tuple[Cap, list[InFlight]]]:
     """Each cap, with the reservations under it. Raises OverBudget where `usd` would not fit even without them."""
     # Read before the caps, so that one which is written off in between is not missed in both.
-    flying = [InFlight(*row) for row in conn.execute(select(*RESERVATION.c[InFlight._fields]).where(OPEN))]
+    reservations = [InFlight(*row) for row in conn.execute(select(*RESERVATION.c[InFlight._fields]).where(OPEN))]
     # A run that has ended since may have shown that the command costs more than those in flight set aside.
-    reported = {job: _reported(conn, job) for job in {other.job_id for other in flying if other.command}}
-    flying = [
-        other._replace(usd=PastRuns(*reported[other.job_id].get(other.command, ())).dearest) if other.command else other
-        for other in flying
+    reported = {job: _reported(conn, job) for job in {other.job_id for other in reservations if other.command}}
+    reservations = [
+        other._replace(usd=PastRuns(*reported[other.job_id].get(other.command, ())).max_usd) if other.command else other
+        for other in reservations
     ]
     caps = _caps(conn, job_id)
     tightest = min(caps, key=lambda cap: cap.left)
     if usd > tightest.left + ROUNDING:
-        raise _over(tightest, usd, what)
-    covered = ((cap, _jobs_under(conn, cap) if flying else set()) for cap in caps)
-    return [(cap, [other for other in flying if other.job_id in jobs]) for cap, jobs in covered]
+        raise _over_budget(tightest, usd, what)
+    covered = ((cap, _jobs_under(conn, cap) if reservations else set()) for cap in caps)
+    return [(cap, [other for other in reservations if other.job_id in jobs]) for cap, jobs in covered]
 
 
-def _over(cap: Cap, usd: float, what: str) -> OverBudget:
+def _over_budget(cap: Cap, usd: float, what: str) -> OverBudget:
     return OverBudget(f"${cap.spent:.2f} of the ${cap.usd:.2f} in {cap.name} is spent, and {what} may cost ${usd:.2f}")
 
 
@@ -157,7 +157,7 @@ def _reported(conn: Connection, job_id: int) -> Json:
 def _remember(conn: Connection, job_id: int, command: str, usd: float) -> None:
     reported = _reported(conn, job_id)
     past = PastRuns(*reported.get(command, ()))
-    update_job(conn, job_id, reported_costs=reported | {command: [past.runs + 1, max(past.dearest, usd)]})
+    update_job(conn, job_id, reported_costs=reported | {command: [past.runs + 1, max(past.max_usd, usd)]})
 
 
 def _caps(conn: Connection, job_id: int) -> list[Cap]:
@@ -176,5 +176,5 @@ def _caps(conn: Connection, job_id: int) -> list[Cap]:
 
 
 def _jobs_under(conn: Connection, cap: Cap) -> set[int]:
-    heads = [cap.job_id] if cap.job_id else conn.scalars(select(JOB.c.id).where(JOB.c.budget_id == cap.budget_id)).all()
-    return {member for head in heads for member in family(conn, head)}
+    roots = [cap.job_id] if cap.job_id else conn.scalars(select(JOB.c.id).where(JOB.c.budget_id == cap.budget_id)).all()
+    return {member for root in roots for member in family(conn, root)}

@@ -22,7 +22,7 @@ LOST_AFTER = 5  # seconds for which sent work stays unclaimed before its message
 FREED = {"lease": None, "lease_until": 0}
 NOT_SEEN = WORK.c.seen == false()
 OPEN = NOT_SEEN & ((WORK.c.state == WorkState.QUEUED) | (WORK.c.state == WorkState.RUNNING))
-ENDS = [WorkState.DONE, WorkState.CANCELLED, WorkState.OVER_BUDGET, WorkState.FAILED]
+ENDED_STATES = [WorkState.DONE, WorkState.CANCELLED, WorkState.OVER_BUDGET, WorkState.FAILED]
 
 ADD = WORK.insert().returning(WORK.c.id)
 MARK_SEEN = WORK.update().where(WORK.c.id == bindparam("work_id")).values(seen=True)
@@ -50,7 +50,7 @@ class EndedWork(NamedTuple):
 
 UNSEEN = (
     select(*(WORK.c[name] for name in EndedWork._fields))
-    .where(NOT_SEEN, WORK.c.state.in_(ENDS))
+    .where(NOT_SEEN, WORK.c.state.in_(ENDED_STATES))
     .order_by(WORK.c.finished_at, WORK.c.id)
 )
 
@@ -130,25 +130,25 @@ def unsent(conn: Connection, farm: str, workers: Sequence[Worker]) -> list[Dispa
     due = conn.execute(DUE, {"farm": farm, "moment": moment, "stale": moment - LOST_AFTER}).all()
     busy: Counter[str] = Counter()
     latest_started = 0.0
-    if any(row.sent_at or _is_choosy(row) for row in due):
+    if any(row.sent_at or _needs_own_queue(row) for row in due):
         busy, latest_started = busy_slots(conn, moment), conn.scalar(LATEST_STARTED) or 0
     dispatches = []
     for row in due:
         able = list(filter(Requirements(**row.needs or {}).met_by, workers))
         # A message is lost if a slot idles beside it, or if one that came later to the same queue has been served.
-        if row.sent_at and (_is_choosy(row) or row.sent_at >= latest_started):
+        if row.sent_at and (_needs_own_queue(row) or row.sent_at >= latest_started):
             able = [each for each in able if busy[each.name] < each.slots]
         if able:
             chosen = min(able, key=lambda each: _load(each, workers, busy, alone=row.company == HostSharing.ALONE))
             busy[chosen.name] += 1
-            dispatches.append(Dispatch(row.id, row.title, chosen.name if _is_choosy(row) else None))
+            dispatches.append(Dispatch(row.id, row.title, chosen.name if _needs_own_queue(row) else None))
     if dispatches:
         conn.execute(MARK_SENT, [{"work_id": dispatch.id, "moment": moment} for dispatch in dispatches])
     return dispatches
 
 
-def _is_choosy(row: Row[*tuple[Any, ...]]) -> bool:
-    """Such work goes to one worker's own queue."""
+def _needs_own_queue(row: Row[*tuple[Any, ...]]) -> bool:
+    """Not every worker will do for it, so it goes to the queue of one that does."""
     return bool(row.needs) or row.company == HostSharing.ALONE
 
 
@@ -175,10 +175,10 @@ def expire(conn: Connection, attempts: int) -> None:
     lost = WORK.update().where(lapsed, WORK.c.state == WorkState.RUNNING)
     conn.execute(lost.values(attempts=WORK.c.attempts + 1, fault="its worker stopped answering"))
     conn.execute(lost.where(WORK.c.attempts >= attempts).values(state=WorkState.FAILED, finished_at=moment))
-    take_back(conn, lapsed)
+    end_leases(conn, lapsed)
 
 
-def take_back(conn: Connection, which: ColumnElement[bool]) -> None:
+def end_leases(conn: Connection, which: ColumnElement[bool]) -> None:
     """Ends leases, so that their results are ignored, their money is counted, and unfinished work is queued again."""
     leased = which & (WORK.c.lease_until > 0)
     write_off(conn, RESERVATION.c.work_id.in_(select(WORK.c.id).where(leased)))
@@ -190,7 +190,7 @@ def take_back(conn: Connection, which: ColumnElement[bool]) -> None:
 def take_over(conn: Connection, job_ids: Collection[int]) -> None:
     """Frees jobs whose farm is known to be gone, without waiting for its leases to run out."""
     conn.execute(JOB.update().where(JOB.c.id.in_(job_ids)).values(owner=None, lease_until=0))
-    take_back(conn, WORK.c.job_id.in_(job_ids))
+    end_leases(conn, WORK.c.job_id.in_(job_ids))
     conn.execute(WORK.update().where(OPEN, WORK.c.job_id.in_(job_ids)).values(sent_at=0, not_before=0, attempts=0))
 
 

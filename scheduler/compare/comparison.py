@@ -19,7 +19,7 @@ LOSS_SHARE = 0.8  # of the error rate; crashes and guards need less, as their fi
 
 class Pair(NamedTuple):
     serial: int
-    split: Split | None  # None: a repeat, which was not drawn by lot, and so says nothing of the mean
+    split: Split | None  # None: a repeat, which was not drawn at random, and so says nothing of the mean
     fixture: int
     head_first: bool
 
@@ -85,13 +85,13 @@ class Comparison:
 
     def draw(self) -> Pair:
         """Suspects are run again, but take no more than half of the pairs while any fixture has yet to run."""
-        unswept = [split for split, lot in self._samplers.items() if self._drawn[split] < len(lot)]
+        unfinished = [split for split, sampler in self._samplers.items() if self._drawn[split] < len(sampler)]
         suspects, serial = self._suspects(), self._drawn.total()
         split = None
-        if suspects and not (unswept and serial % 2):
+        if suspects and not (unfinished and serial % 2):
             fixture = min(suspects)
         else:
-            split = min(reversed(unswept or self._samplers), key=self._drawn.__getitem__)
+            split = min(reversed(unfinished or self._samplers), key=self._drawn.__getitem__)
             fixture = self._samplers[split].draw(self._drawn[split])
         self._drawn[split] += 1
         return Pair(serial, split, fixture, self._random.random() < 0.5)
@@ -106,9 +106,13 @@ class Comparison:
         """A gain must also give crashes and guards their chance to show, on every fixture."""
         finding = self.finding
         if finding is Finding.WORSE:
-            return all(self._taken[split] >= min(len(lot), FIRST_FIXTURES) for split, lot in self._samplers.items())
+            return all(
+                self._taken[split] >= min(len(sampler), FIRST_FIXTURES) for split, sampler in self._samplers.items()
+            )
         if finding is Finding.BETTER:
-            return all(self._taken[split] >= max(len(lot), FIRST_FIXTURES) for split, lot in self._samplers.items())
+            return all(
+                self._taken[split] >= max(len(sampler), FIRST_FIXTURES) for split, sampler in self._samplers.items()
+            )
         return finding.is_worse or self.base_failures == self.head_failures == self.pairs >= FIRST_FIXTURES
 
     @property

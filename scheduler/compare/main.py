@@ -10,6 +10,7 @@ import traceback
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -21,7 +22,7 @@ from farm.job.two_commits import TwoCommits, store_two_commits
 from farm.messages import TrialOrder
 from farm.results.comparison import CompareResult, Finding, SplitResult, as_markdown, as_text
 from farm.results.text import printable
-from farm.store.database import Database, open_database
+from farm.store.database import open_database
 from farm.store.jobs import get_job
 from scheduler.compare.comparison import Comparison, Pair
 from scheduler.search.budget import trial_timeout
@@ -50,24 +51,25 @@ def compare(request: CompareRequest) -> CompareResult:
         closing(open_database(url := f"sqlite:///{scratch}/compare.db")) as db,
     ):
         two = store_two_commits(db, request.file, request.base, request.head, Path(scratch).resolve(), request.usd)
-        result = CompareResult(
-            verdict=Finding.UNCHANGED,
-            name=two.spec.name,
-            metric=two.spec.evaluate.metric,
-            base=two.job.base_commit,
-            head=two.real_head,
-            ignored=two.ignored,
-            notes=two.notes,
-        )
-        if two.head:
-            minutes = request.minutes or two.spec.stop.minutes or math.inf
-            result = _run_pairs(db, url, two, request, began + 60 * minutes, result)
-    return result.model_copy(update={"seconds": time.monotonic() - began})
+        deadline = began + 60 * (request.minutes or two.spec.stop.minutes or math.inf)
+        found = _run_pairs(url, two, request, deadline) if two.head else {"verdict": Finding.UNCHANGED}
+        with db.read() as conn:
+            spent = get_job(conn, two.job.id).spent_usd
+    return CompareResult(
+        name=two.spec.name,
+        metric=two.spec.evaluate.metric,
+        base=two.job.base_commit,
+        head=two.real_head,
+        ignored=two.ignored,
+        notes=two.notes,
+        spent_usd=spent,
+        seconds=time.monotonic() - began,
+        **found,
+    )
 
 
-def _run_pairs(
-    db: Database, url: str, two: TwoCommits, request: CompareRequest, deadline: float, result: CompareResult
-) -> CompareResult:
+def _run_pairs(url: str, two: TwoCommits, request: CompareRequest, deadline: float) -> dict[str, Any]:
+    """Until the comparison is settled or a limit is met. Gives the fields of the result that rest on the pairs."""
     spec = two.spec
     most, seed = request.pairs or DEFAULT_PAIRS + sum(map(len, two.weights.values())), secrets.token_hex(8)
     comparison = Comparison(spec.accept, two.weights, maximise=spec.evaluate.maximise, seed=seed, pairs=most)
@@ -99,11 +101,9 @@ def _run_pairs(
         raise FarmError(f"Not one pair of runs fitted into the budget. Raise --{limit}.")
     if comparison.base_failures == comparison.head_failures == comparison.pairs:
         raise FarmError(f"Neither commit gives a score: {cause}. `farm check {request.file}` shows more.")
-    with db.read() as conn:
-        spent = get_job(conn, two.job.id).spent_usd
     guard = comparison.broken_guard
     gains = {split: gain for split in two.weights if (gain := comparison.gain(split))}
-    found = {
+    return {
         "verdict": comparison.finding,
         "gain": gains.get(comparison.split),
         "splits": {split: SplitResult(*comparison.scores(split), gain) for split, gain in gains.items()},
@@ -113,22 +113,18 @@ def _run_pairs(
         "cause": cause,
         "guard": guard and f"{guard} {spec.accept.guards[guard].strip()}",
         "limit": None if comparison.settled else limit,
-        "spent_usd": spent,
     }
-    return result.model_copy(update=found)
 
 
 def _order(two: TwoCommits, pair: Pair, base_seconds: float | None) -> TrialOrder:
     assert two.head
     commits = [two.head, two.job.root_commit] if pair.head_first else [two.job.root_commit, two.head]
-    patience = trial_timeout(base_seconds)
+    timeout = two.spec.evaluate.timeout or trial_timeout(base_seconds)
     seeds = [secrets.randbelow(SEED_LIMIT) for _ in commits]
-    return TrialOrder(
-        fixture_id=pair.fixture, commits=commits, seeds=seeds, timeout=two.spec.evaluate.timeout or patience
-    )
+    return TrialOrder(fixture_id=pair.fixture, commits=commits, seeds=seeds, timeout=timeout)
 
 
-def _answer(request: CompareRequest) -> int:
+def _compare_and_print(request: CompareRequest) -> int:
     if request.markdown:  # so that a bad path shows before any money is spent
         request.markdown.open("a").close()
     result = compare(request)
@@ -140,10 +136,10 @@ def _answer(request: CompareRequest) -> int:
 
 
 def main() -> None:
-    request = CompareRequest.model_validate(json.loads(sys.argv[1]))
+    request = CompareRequest.model_validate(json.loads(sys.argv[1]))  # a path need not be UTF-8
     try:
         with interruptible():
-            sys.exit(_answer(request))
+            sys.exit(_compare_and_print(request))
     except KeyboardInterrupt:
         words, status = "Interrupted.", INTERRUPTED
     except Exception as error:  # Python's own status for it would say that HEAD is worse

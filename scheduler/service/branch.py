@@ -11,7 +11,7 @@ from farm.job.requests import EXPERIMENT
 from farm.results import wording
 from farm.results.text import figure
 from farm.store.database import Database
-from farm.store.jobs import JOB, get_job, holds, load_spec, update_job
+from farm.store.jobs import JOB, get_job, load_spec, lock_if_owned, update_job
 from farm.store.tables import Experiment, Job
 from farm.words import Split
 from scheduler.briefs.text import render, short_line
@@ -26,7 +26,7 @@ class LeaseLost(Exception):
 
 
 def fence(conn: Connection, job_id: int, owner: str) -> None:
-    if not holds(conn, job_id, owner):
+    if not lock_if_owned(conn, job_id, owner):
         raise LeaseLost
 
 

@@ -70,7 +70,7 @@ def totals(conn: Connection, job_id: int) -> Json:
     job = reading.job(conn, job_id)
     landings = group_by_landing(reading.keeps(conn, job))[-LANDINGS_IN_GRID:]
     # Each keep is one commit of the best's history. Of those that landed together, only the last was measured.
-    history, columns = reading.history(conn, job), {}
+    history, columns = reading.best_history(conn, job), {}
     for landing in reversed(landings):
         commits = [commit for _, commit in zip(landing, history, strict=False)]
         more = f" +{len(landing) - 1}" if len(landing) > 1 else ""

@@ -6,7 +6,7 @@ from farm.errors import FarmError
 from farm.messages import Proposal
 from farm.store import claims, jobs, work
 from farm.store.database import now
-from farm.store.retention import delete_job
+from farm.store.jobs import delete_job
 from farm.store.tables import Fixture, Job, Trial, Work
 from farm.words import JobState, WorkState
 from tests.farm.store.kit import PROPOSAL, SCORED, Store, worker
@@ -165,7 +165,7 @@ def test_one_scheduler_owns_a_job_until_its_lease_runs_out(store):
     for owner in "abcd":
         store(jobs.lease_jobs, "", owner, 0)
     assert store(jobs.lease_jobs, "", "heir", 600) == ids
-    assert [store(jobs.holds, ids[0], owner) for owner in ("a", "d", "heir")] == [False, False, True]
+    assert [store(jobs.lock_if_owned, ids[0], owner) for owner in ("a", "d", "heir")] == [False, False, True]
     store(jobs.release_jobs, "heir", ids[:1])
     assert store(jobs.lease_jobs, "", "a", 600) == ids[:1]
 
@@ -173,10 +173,10 @@ def test_one_scheduler_owns_a_job_until_its_lease_runs_out(store):
 def test_the_count_of_unfinished_jobs_is_limited(store, monkeypatch):
     monkeypatch.setenv("FARM_MAX_JOBS", "2")
     store.job(), store.job(state="complete")
-    store(jobs.check_room)
+    store(jobs.check_job_limit)
     store.job(state="paused")
     with pytest.raises(FarmError, match="2 unfinished jobs"):
-        store(jobs.check_room)
+        store(jobs.check_job_limit)
 
 
 def test_deleting_a_job_takes_its_forks_and_nothing_else(store):
