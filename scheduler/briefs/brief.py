@@ -27,7 +27,7 @@ from scheduler.search.search import Search
 from scheduler.search.state import Candidate, ProposalRequest
 
 MAX_BRIEF_CHARS = 120_000  # what the limits on its parts add up to, at most
-GOAL_CHARS, STEERING_CHARS, IDEA_CHARS, REDO_CHARS, SAMPLE_CHARS, PAST_CHARS = 4000, 20_000, 2000, 8000, 600, 240
+GOAL_CHARS, STEERING_CHARS, IDEA_CHARS, REDO_CHARS, SAMPLE_CHARS, PAST_CHARS = 4000, 20_000, 8000, 8000, 600, 240
 COMMAND_CHARS, DIFF_CHARS, CONTEXT_CHARS = 600, 1200, 80
 KEEPS, OTHERS, PATTERNS, WEAKNESSES, DIFFS = 10, 16, 50, 20, 6
 STUCK_AFTER = 5  # discards in a row, after which proposers' parked ideas are tried
@@ -137,8 +137,9 @@ class BriefWriter:
         weakness, journal, search = request.weakness, self._journal, self._search
         number, miner = request.experiment, search.miner
         stuck = not miner.weaknesses or self._discards_in_a_row() >= STUCK_AFTER
-        aimed_at = weakness.cause if weakness else None
-        offer = self._lot.offer(conn, number, stuck=stuck, weakness=aimed_at) if request.redo is None else None
+        offer = (
+            self._lot.offer(conn, number, stuck=stuck, weaknesses=miner.weaknesses) if request.redo is None else None
+        )
         helped = [n for n in journal.helped if search.candidates[n].status in IN_THE_CODE][-KEEPS:]
         score, fixtures = miner.mean_score()
         passing = [trial for trial in miner.passing_traces() if trial not in request.traces]

@@ -1,5 +1,6 @@
 """The parking lot: ideas from users and proposers that wait for a proposal to take them up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, insert, or_, update
@@ -34,7 +35,7 @@ class ParkingLot:
         self._job_id = job_id
         self.taken: dict[int, int] = {}  # not saved yet: the experiment, by request id
         self._parked: list[tuple[int, str]] = []
-        self._siblings = SiblingIdeas(job_id)
+        self.siblings = SiblingIdeas(job_id)
 
     def park(self, number: int, ideas: list[str]) -> None:
         lines = dict.fromkeys(short_line(idea, IDEA_CHARS) for idea in ideas[:MAX_PER_PROPOSAL])
@@ -44,13 +45,13 @@ class ParkingLot:
         """Mark a request of any kind as taken up."""
         self.taken[request_id] = taker
 
-    def offer(self, conn: Connection, number: int, *, stuck: bool, weakness: str | None = None) -> IdeaOffer:
+    def offer(self, conn: Connection, number: int, *, stuck: bool, weaknesses: Collection[str] = ()) -> IdeaOffer:
         """A user's idea comes first, then a sibling job's; a proposer's waits until the search is `stuck`."""
         rows = conn.execute(IDEAS, {"job": self._job_id, "number": number}).all()
         rows = [row for row in rows if self.taken.get(row.id, number) == number]
         chosen = next((row for row in rows if row.taken_by == number), None)
         ours_first = chosen or (rows and rows[0].experiment is None)
-        if weakness and not ours_first and (idea := self._siblings.offer(conn, number, weakness)):
+        if weaknesses and not ours_first and (idea := self.siblings.offer(conn, number, weaknesses)):
             return IdeaOffer(idea, [])
         if not chosen and rows and (stuck or rows[0].experiment is None):
             chosen = rows[0]
@@ -59,7 +60,7 @@ class ParkingLot:
         return IdeaOffer(chosen.text if chosen else None, parked[:LISTED])
 
     def save(self, conn: Connection, now: float) -> None:
-        self._siblings.save(conn, now)
+        self.siblings.save(conn, now)
         for request_id, taker in self.taken.items():
             conn.execute(update(Request).where(col(Request.id) == request_id).values(taken_by=taker))
         for number, text in self._parked:

@@ -9,16 +9,13 @@ from sqlalchemy import Connection, bindparam, select
 
 from farm.git.command import git_text
 from farm.job.requests import HELD_BACK, REQUEST
-from farm.job.spec import StopSpec
 from farm.messages import LabelOrder, Labels, Proposal, Review
 from farm.model.roles import label_model
 from farm.store import work
 from farm.store.database import Database, now
 from farm.store.jobs import JOB, get_job
-from farm.store.spend import BUDGET, tightest_cap, usd_left
-from farm.store.tables import Job
+from farm.store.spend import tightest_cap, usd_left
 from farm.words import JobState, Origin, WorkState
-from scheduler.search.allowance import Share, allowances
 from scheduler.search.budget import OUT_OF_MONEY, OUT_OF_TIME
 from scheduler.search.state import Edit, Ending, ProposalRequest, ReviewRequest, TrialRequest
 from scheduler.service import forks
@@ -26,10 +23,13 @@ from scheduler.service.branch import LeaseLost
 from scheduler.service.fairness import Fairness, SlotAccount
 from scheduler.service.loaded_job import LoadedJob
 from scheduler.service.orders import Orders
+from scheduler.service.shared_cap import Parts, read_parts, share_of
 from scheduler.service.stored_work import AnyRequest, note_crashes
 
 SCORES_SECONDS = 1  # how old the stored scoreboard may get; making it takes longer as the job grows
 CLOCK_SECONDS = 10  # and the stored run time
+CENT = 0.01
+NOT_REACHED = Ending(JobState.BUDGET_EXHAUSTED, "The money did not reach this job's turn.")
 
 OPEN_REQUESTS = select(REQUEST).where(REQUEST.c.kind != "idea", REQUEST.c.taken_by.is_(None)).order_by(REQUEST.c.id)
 STORE_JOB = JOB.update().where(JOB.c.id == bindparam("job"), JOB.c.owner == bindparam("me"))
@@ -57,6 +57,9 @@ class Driver:
         self._plans: list[tuple[forks.ForkPlan, int | None]] = []  # forks to start, each with its request
         spec = self.loaded.spec
         self._may_label = label_model(spec) is not None and spec.evaluate.maximise and not spec.evaluate.runs_alone
+        self.waits_for_money = False  # under a shared cap, it is not this job's turn
+        self._used_up = bool(self.loaded.stored.share and self.loaded.stored.share.used_up)
+        self._part_binds = False  # more is left under the cap than the job's part of it
         self.count_money()
         self.take_requests()
 
@@ -93,14 +96,33 @@ class Driver:
         changed = self._take_changes()
         if request:
             self.orders.add(request)
+        self._hold_proposals()
         self.unsaved |= changed or request is not None
         self.idle_at_share = 0 if request else slots
         return request is not None
 
     def count_money(self) -> None:
+        """Tell the search what it may spend. A fork draws on its parent's part of a shared cap."""
+        job, spec, search = self.loaded.job, self.loaded.spec, self.loaded.search
         with self._db.read() as conn:
-            self.loaded.search.afford(allowance_of(conn, self.loaded.job))
+            left = usd_left(conn, job.id)
+            part = read_parts(conn, job.budget_id).get(job.parent_id or job.id) if job.budget_id else left
+        self.waits_for_money = part is None
+        if part is not None:
+            self._part_binds = part < left - CENT and not job.parent_id
+            search.afford(min(part, left))
+            if self._used_up:
+                self._used_up = False
+                search.reopen(spec.accept, spec.stop.model_copy(update={"candidates": self.loaded.candidates}))
         self._after_news()
+
+    def await_money(self, parts: Parts) -> None:
+        """Go on if it is this job's turn. End if it is no job's."""
+        job = self.loaded.job
+        if parts.get(job.parent_id or job.id) is not None:
+            self.count_money()
+        elif job.id in parts and all(part is None for part in parts.values()):
+            self.break_off(self._with_the_cap(NOT_REACHED))
 
     def pass_time(self, seconds: float) -> None:
         before, minutes = self._run_seconds, self.loaded.spec.stop.minutes
@@ -173,6 +195,7 @@ class Driver:
         loaded = self.loaded
         ending = self.ending or self._ending_of_search()
         self._take_changes()
+        self._hold_proposals()
         if not self.orders.requests():  # looking for the end may have found more work
             self.idle_at_share = 0
         self.scores_due = not ending and time.monotonic() - self._scores_at < SCORES_SECONDS
@@ -191,6 +214,7 @@ class Driver:
         loaded, moment = self.loaded, now(conn)
         self._start_forks(conn)
         loaded.stored.search, loaded.stored.next = loaded.search.memory(), loaded.search.next
+        loaded.stored.share = share_of(loaded, used_up=self._used_up) if loaded.job.budget_id else None
         columns = {"search": loaded.stored.model_dump(mode="json"), "run_seconds": self._run_seconds, **self._columns}
         if not conn.execute(STORE_JOB, {"job": loaded.job.id, "me": self._owner, **columns}).rowcount:
             raise LeaseLost
@@ -200,13 +224,14 @@ class Driver:
         return self.orders.save(conn)
 
     def _ending_of_search(self) -> Ending | None:
+        if self.waits_for_money:
+            return None
         ending, stop = self.loaded.search.ending(), self.loaded.spec.stop
+        if ending == OUT_OF_MONEY and self._part_binds:
+            self._used_up = self.waits_for_money = True
+            return None
         if ending == OUT_OF_MONEY:
-            with self._db.read() as conn:
-                cap = tightest_cap(conn, self.loaded.job.id)
-            return Ending(
-                ending.state, f"{ending.reason} ${cap.spent:.2f} of the ${cap.usd:.2f} in {cap.name} is spent."
-            )
+            return self._with_the_cap(ending)
         lent = 0 if self.loaded.candidates is None else stop.candidate_limit(spends=False) - self.loaded.candidates
         if ending and lent and ending.state is JobState.BUDGET_EXHAUSTED:
             return Ending(ending.state, f"{ending.reason} Its forks took {lent} of the candidates.")
@@ -214,6 +239,11 @@ class Driver:
             return ending
         words = self.loaded.traces.why_no_score()
         return ending if words in ending.reason else Ending(ending.state, f"{ending.reason.rstrip('.')}. {words}")
+
+    def _with_the_cap(self, ending: Ending) -> Ending:
+        with self._db.read() as conn:
+            cap = tightest_cap(conn, self.loaded.job.id)
+        return Ending(ending.state, f"{ending.reason} ${cap.spent:.2f} of the ${cap.usd:.2f} in {cap.name} is spent.")
 
     def _take_trials(self, request: TrialRequest, rows: list[Any]) -> float:
         loaded = self.loaded
@@ -279,8 +309,14 @@ class Driver:
     def _after_news(self) -> None:
         """After news: there is something to store, and the search may have more to order."""
         self._take_changes()
-        self.loaded.search.held = not self._winding_down and (bool(self._plans) or forks.is_awaited(self.loaded))
+        self._hold_proposals()
         self.unsaved, self.idle_at_share = True, 0
+
+    def _hold_proposals(self) -> None:
+        """While a fork's result or a sibling's idea is awaited, another proposal is likely to be wasted."""
+        loaded = self.loaded
+        awaited = forks.is_awaited(loaded) or loaded.parking_lot.siblings.is_being_tried(loaded.search.candidates)
+        loaded.search.held = not self._winding_down and (awaited or bool(self._plans))
 
     def _take_changes(self) -> bool:
         loaded, changes = self.loaded, self.loaded.search.take_changes()
@@ -306,26 +342,3 @@ class Driver:
             if request:
                 loaded.parking_lot.take(request, child)
         self._plans.clear()
-
-
-# What a job may plan to spend, where others draw on the same cap.
-
-
-def allowance_of(conn: Connection, job: Job) -> float:
-    """A fork draws on its parent's."""
-    left, head = usd_left(conn, job.id), job.parent_id or job.id
-    cap = conn.execute(select(BUDGET).join(JOB).where(JOB.c.id == head)).first()
-    if cap is None:
-        return left
-    sharing = select(*JOB.c["id", "state", "spec", "spent_usd", "scores"]).where(JOB.c.budget_id == cap.id)
-    shares = {
-        row.id: Share(
-            row.spent_usd,
-            StopSpec.model_validate(row.spec["stop"]).usd,
-            row.scores.keeps,
-            bool(row.scores.next),
-        )
-        for row in conn.execute(sharing.where(JOB.c.parent_id.is_(None)))
-        if row.id == head or not row.state.ended
-    }
-    return min(left, allowances(cap.cap_usd - cap.spent_usd, shares)[head])

@@ -23,7 +23,9 @@ from scheduler.briefs.advice import strategies_for
 from scheduler.briefs.brief import BriefWriter, ForkNote, standing_brief
 from scheduler.briefs.ideas import ParkingLot
 from scheduler.briefs.journal import Journal, Patch
+from scheduler.briefs.siblings import takers_in
 from scheduler.briefs.traces import TraceReader
+from scheduler.search.allowance import Share
 from scheduler.search.search import Search
 from scheduler.search.state import Edit, Fixture, Keep, Saved
 from scheduler.service.stored_work import AnyRequest, read_work
@@ -113,6 +115,7 @@ class StoredJobState(BaseModel):
     inverted: list[int] = []  # the keeps that forks were started to do without
     returned: list[int] = []  # the forks whose result has come back
     returned_as: list[int] = []  # the experiments that those results became
+    share: Share | None = None  # what the other jobs under its cap need to know
     fork: ForkNote | None = None  # set on a fork, as is the next
     banned: str | None = None  # the fingerprint of the change that it does without
 
@@ -142,6 +145,7 @@ class LoadedJob:
             fixtures = conn.execute(listed.order_by(FIXTURE.c.id)).all()
             forks = set(conn.scalars(select(JOB.c.id).where(JOB.c.parent_id == job.id)))
             stop = spec.stop.model_copy(update={"candidates": own_candidates(conn, job)})
+            takers = takers_in(conn, job.id)
             journal = Journal(job.id)
             candidates = journal.load(conn)
             traces = TraceReader(
@@ -175,8 +179,10 @@ class LoadedJob:
             search.take_review(review, "", usd)
         if stored.revision not in (None, job.revision):
             search.reopen(spec.accept, stop)
+            stored.share = None
         stored.revision = job.revision
         lot = ParkingLot(job.id)
+        lot.siblings.takers |= takers
         briefs = BriefWriter(job.id, standing_brief(job, spec, stored.fork), search, journal, lot)
         names = {row.id: row.name for row in fixtures}
         loaded = cls(job, spec, stored, search, code, journal, traces, lot, briefs, names, open_forks, stop.candidates)

@@ -6,7 +6,9 @@ import socket
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import wait
+from functools import cache
 
 from sqlalchemy import Connection
 
@@ -22,6 +24,7 @@ from scheduler.search.state import Ending
 from scheduler.service.driver import Driver
 from scheduler.service.fairness import weight_of
 from scheduler.service.lifecycle import JobLifecycle, SchedulerContext, set_aside
+from scheduler.service.shared_cap import Parts, read_parts
 from scheduler.service.slots import UNENDED, FarmSnapshot, JobSnapshot, SlotAllocator, take_snapshot
 from scheduler.service.stored_work import trials_of
 
@@ -115,14 +118,19 @@ class Scheduler:
                     if job_id in snapshot.jobs:
                         self._say_why_waiting(conn, lifecycle, snapshot.jobs[job_id], snapshot)
             self._queue.send(tickets)
+        parts_of = cache(self._read_parts)
         for job_id, lifecycle in list(self._lifecycles.items()):
             if job_id not in snapshot.jobs:
                 del self._lifecycles[job_id]
                 continue
             with lifecycle.guarded():
-                self._follow(lifecycle, snapshot.jobs[job_id], snapshot, elapsed)
+                self._follow(lifecycle, snapshot.jobs[job_id], snapshot, elapsed, parts_of)
             self._advance(lifecycle)
         self._slots.count(snapshot, self._lifecycles)
+
+    def _read_parts(self, budget_id: int) -> Parts:
+        with self._db.read() as conn:
+            return read_parts(conn, budget_id)
 
     def _lease(self, conn: Connection, snapshot: FarmSnapshot) -> None:
         seconds = self._settings.lease_seconds
@@ -144,14 +152,21 @@ class Scheduler:
             for job_id in held
         }
 
-    def _follow(self, lifecycle: JobLifecycle, job: JobSnapshot, snapshot: FarmSnapshot, elapsed: float) -> None:
+    def _follow(
+        self,
+        lifecycle: JobLifecycle,
+        job: JobSnapshot,
+        snapshot: FarmSnapshot,
+        elapsed: float,
+        parts_of: Callable[[int], Parts],
+    ) -> None:
         """Act on what users have done to the job, and on the clock."""
         lifecycle.state, lifecycle.account.weight = JobState(job.state), weight_of(job.priority)
         if not (driver := lifecycle.driver):
             return
         if lifecycle.state.ended:
             lifecycle.stop(Ending(lifecycle.state, job.reason))
-        elif job.revision > driver.loaded.job.revision:
+        elif job.revision > driver.loaded.job.revision or job.budget_id != driver.loaded.job.budget_id:
             lifecycle.forget()
         elif lifecycle.state is JobState.PAUSED and not snapshot.running[job.id]:
             lifecycle.set_aside()
@@ -160,7 +175,10 @@ class Scheduler:
                 driver.take_requests()
             for fork in driver.loaded.open_forks - snapshot.jobs.keys():
                 driver.take_fork(fork)
-            if not why_no_worker(snapshot.workers, driver.loaded.spec):
+            if driver.waits_for_money:
+                if not driver.unsaved and job.budget_id:  # the parts rest on what it has stored
+                    driver.await_money(parts_of(job.budget_id))
+            elif not why_no_worker(snapshot.workers, driver.loaded.spec):
                 driver.pass_time(elapsed)
         driver.unsaved |= driver.scores_due
 
@@ -171,6 +189,7 @@ class Scheduler:
         if driver := lifecycle.driver:
             # An embedded farm starts its own worker, and reports it if that fails.
             why = why_no_worker(snapshot.workers, driver.loaded.spec) if snapshot.workers or not self._farm else ""
+            why = why or ("for its turn at the shared cap" if driver.waits_for_money else "")
             why = why or snapshot.outages.get(job.id, "")
             why = why or ("for its fork to end" if driver.loaded.open_forks and not driver.orders else "")
         if why != job.waiting and job.state == JobState.RUNNING:

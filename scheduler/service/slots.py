@@ -30,6 +30,7 @@ class JobSnapshot(NamedTuple):
     waiting: str
     revision: int
     priority: int
+    budget_id: int | None
     owner: str | None
     lease_until: float
 
@@ -162,7 +163,7 @@ class SlotAllocator:
 
 
 def _may_order(lifecycle: JobLifecycle, driver: Driver) -> bool:
-    return lifecycle.state is JobState.RUNNING and not driver.ending and not driver.outdated
+    return lifecycle.state is JobState.RUNNING and not (driver.ending or driver.outdated or driver.waits_for_money)
 
 
 def _room_taken(driver: Driver, demand: SlotDemand) -> int:

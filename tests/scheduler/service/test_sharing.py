@@ -1,42 +1,115 @@
 """Jobs under one cap, and jobs of one repo."""
 
+from dataclasses import replace
+
 import pytest
 
 from farm.job.requests import EXPERIMENT
 from farm.job.submit import submit
 from farm.store.database import now
 from farm.store.jobs import set_state
-from farm.store.spend import add_budget
+from farm.store.spend import add_budget, charge
 from farm.words import JobState
 from scheduler.briefs.ideas import ParkingLot
-from scheduler.search.allowance import Share, allowances
-from scheduler.service.driver import allowance_of
+from scheduler.briefs.siblings import SiblingIdeas
+from scheduler.search.allowance import FREE, Prices, Share, allowances
+from tests.scheduler.rig import change_nothing, count_fixes, job_files
 
 JOB = 'goal = "Raise it."\nedit = ["n"]\n[evaluate]\nrun = "cat n"\n[propose]\ncommand = "true"\n'
 
 
-def two_jobs(db, make_repo, budget=None):
+def two_jobs(db, make_repo):
     repo = make_repo({"a.toml": JOB, "b.toml": JOB, "n": "1"})
-    return [submit(db, repo / name, budget_id=budget) for name in ("a.toml", "b.toml")]
+    return [submit(db, repo / name) for name in ("a.toml", "b.toml")]
+
+
+PRICES = Prices(proof=10, candidate=2)  # a job needs $20 by itself, and $12 with a sibling's idea
+
+
+def parts(usd_left, *jobs):
+    return {key: round(usd, 6) for key, usd in allowances(usd_left, dict(enumerate(jobs))).items()}
 
 
 def test_money_goes_where_it_buys_most_and_to_waiting_proofs():
-    jobs = [Share(5, 99, 2, False), Share(5, 99, 1, False), Share(5, 99, 0, False), Share(5, 99, 0, True)]
-    assert list(allowances(45, dict(enumerate(jobs))).values()) == pytest.approx([15, 10, 5, 15])
+    jobs = [Share(5, 99, keeps, promising, FREE) for keeps, promising in ((2, 0), (1, 0), (0, 0), (0, 1))]
+    assert list(parts(45, *jobs).values()) == [15, 10, 5, 15]
 
 
 def test_what_a_job_may_not_spend_goes_to_the_others():
-    assert allowances(20, {1: Share(0, 4, 0, False), 2: Share(0, 99, 0, False)}) == pytest.approx({1: 4, 2: 16})
+    assert parts(20, Share(limit=4, prices=FREE), Share(prices=FREE)) == {0: 4, 1: 16}
 
 
-def test_a_job_plans_with_its_part_of_the_cap_until_its_sibling_ends(db, make_repo):
-    with db.write() as conn:
-        budget = add_budget(conn, 20)
-    first, second = two_jobs(db, make_repo, budget)
-    with db.write() as conn:
-        assert allowance_of(conn, first) == pytest.approx(10)
-        set_state(conn, second.id, JobState.COMPLETE)
-        assert allowance_of(conn, first) == pytest.approx(20)
+def test_one_job_finds_the_price_and_all_run_if_the_cap_pays_for_all():
+    assert parts(60, Share(), Share(), Share()) == {0: 60}
+    assert parts(59, Share(1, prices=PRICES), Share(), Share()) == {0: 19, 1: 20, 2: 20}
+
+
+def test_under_a_short_cap_the_first_goes_alone_with_all_that_the_others_can_do_without():
+    assert parts(49, Share(1, prices=PRICES), Share(), Share()) == {0: 25}
+    assert parts(29, Share(1, prices=PRICES), Share(), Share()) == {0: 19}
+    assert parts(9, Share(1, prices=PRICES), Share(), Share()) == {0: 9}
+
+
+def test_jobs_that_have_an_idea_to_start_from_run_together_as_far_as_the_cap_reaches():
+    first = Share(25, keeps=1, prices=PRICES, running=False)
+    assert parts(25, first, Share(), Share(), Share()) == {1: 12, 2: 12}
+    assert parts(25, replace(first, keeps=0), Share(), Share(), Share()) == {1: 20}
+    assert parts(25, first, Share(4, prices=PRICES, explores=True), Share()) == {1: 16}
+    assert parts(11, first, Share(), Share()) == {}
+
+
+def test_a_free_job_does_not_wait():
+    assert parts(20, Share(1, prices=PRICES), Share(), Share(prices=FREE)).keys() == {0, 2}
+
+
+def test_what_is_left_at_the_end_goes_to_the_job_that_gained_most_for_its_money():
+    done = [Share(20, keeps=keeps, prices=PRICES, explores=True, used_up=True) for keeps in (1, 2)]
+    assert parts(30, *done, Share(5, prices=PRICES)) == {2: 30}
+    assert parts(30, *done) == {1: 30}
+    assert parts(3, replace(done[0], promising=True), done[1]) == {0: 3}
+
+
+def under_one_cap(rig, make_repo, usd, *stops):
+    """Jobs of one repo, whose trials cost $0.10."""
+    files = job_files()
+    jobs = {f"{name}.toml": job_files(f"[stop]\n{stop}")["job.toml"] for name, stop in zip("abc", stops, strict=False)}
+    repo, complete = make_repo(files | jobs), rig.complete
+
+    def paying(claim):
+        with rig.db.write() as conn:
+            charge(conn, claim.job_id, "run", 0.1 * len(getattr(claim.order, "commits", ())))
+        complete(claim)
+
+    rig.complete, rig.evaluate = paying, lambda *run: count_fixes(*run).model_copy(update={"cost_usd": 0.1})
+    with rig.db.write() as conn:
+        budget = add_budget(conn, usd)
+    return [submit(rig.db, repo / name, budget_id=budget).id for name in jobs]
+
+
+def test_jobs_take_turns_and_the_second_begins_with_what_the_first_found(rig, make_repo):
+    first, second, third = under_one_cap(rig, make_repo, 10.5, "", "", "")
+    rig.until(lambda: "shared cap" in rig.job(second).waiting)
+    rig.until(lambda: rig.job(first).scores.keeps)
+    assert rig.job(second).scores.proposals == 0
+    rig.crash()
+    asked = len(rig.proposals)
+    jobs = [rig.finish(job) for job in (first, second, third)]
+    assert [bool(job.scores.keeps or job.scores.next) for job in jobs] == [True, True, False]
+    assert "+fix" in next(order.brief["idea"] for order in rig.proposals[asked:] if order.brief["experiment"] == 1)
+    assert "of the $10.50 in the shared cap" in jobs[2].reason
+    assert sum(job.spent_usd for job in jobs) <= 10.5
+
+
+def test_a_job_that_has_used_its_part_goes_on_with_what_its_sibling_leaves(rig, make_repo):
+    rig.propose = change_nothing
+    rig.add_worker("second", 12)  # the sibling's work is never done, and must not fill all the slots
+    first, second = under_one_cap(rig, make_repo, 16, "plateau = 99", "")
+    queued, rig.queued = rig.queued, lambda: queued(first)
+    rig.until(lambda: rig.job(first).spent_usd > 2 and rig.job(first).waiting)
+    part = rig.job(first).spent_usd
+    with rig.db.write() as conn:
+        set_state(conn, second, JobState.CANCELLED)
+    assert part <= 8 < rig.finish(first).spent_usd <= 16
 
 
 def test_a_kept_change_is_offered_once_to_a_sibling_on_the_same_weakness(db, make_repo):
@@ -45,10 +118,10 @@ def test_a_kept_change_is_offered_once_to_a_sibling_on_the_same_weakness(db, mak
         for number, status in enumerate(("discard", "keep")):
             row = {"job_id": teacher.id, "number": number, "origin": "proposal", "status": status, "weakness": "vague"}
             words = {"description": f"A {status}", "diff": "+Be exact.", "reason": "held-out rose"}
-            conn.execute(EXPERIMENT.insert().values(**row, **words, created_at=0, decided_at=now(conn)))
+            conn.execute(EXPERIMENT.insert().values(**row, **words, created_at=now(conn)))
 
         def idea(lot, number, weakness="vague"):
-            return lot.offer(conn, number, stuck=False, weakness=weakness).idea
+            return lot.offer(conn, number, stuck=False, weaknesses=["slow", weakness]).idea
 
         lot = ParkingLot(pupil.id)
         assert not any([idea(ParkingLot(teacher.id), 1), idea(ParkingLot(stranger.id), 1), idea(lot, 1, "long")])
@@ -69,5 +142,24 @@ def test_nothing_is_offered_whose_author_saw_what_this_job_holds_out(db, make_re
     teacher, pupil = (submit(db, repo / name) for name in ("a.toml", "b.toml"))
     with db.write() as conn:
         row = {"job_id": teacher.id, "number": 1, "origin": "proposal", "status": "keep", "weakness": "vague"}
-        conn.execute(EXPERIMENT.insert().values(**row, description="", diff="", created_at=0, decided_at=now(conn)))
-        assert bool(ParkingLot(pupil.id).offer(conn, 1, stuck=False, weakness="vague").idea) == offered
+        conn.execute(EXPERIMENT.insert().values(**row, description="", diff="", created_at=now(conn)))
+        assert bool(ParkingLot(pupil.id).offer(conn, 1, stuck=False, weaknesses=["vague"]).idea) == offered
+
+
+def test_one_idea_holds_all_that_has_helped_but_no_copy_of_another_job_s_change(db, make_repo):
+    repo = make_repo({"a.toml": JOB, "b.toml": JOB, "c.toml": JOB, "n": "1"})
+    first, second, third = (submit(db, repo / f"{name}.toml") for name in "abc")
+    with db.write() as conn:
+
+        def helped(job, number, status, description):
+            row = {"job_id": job.id, "number": number, "origin": "proposal", "status": status, "weakness": "vague"}
+            conn.execute(EXPERIMENT.insert().values(**row, description=description, created_at=now(conn)))
+
+        helped(first, 1, "keep", "The original")
+        ideas = SiblingIdeas(second.id)
+        assert ideas.offer(conn, 1, ["vague"])
+        ideas.save(conn, 0)
+        helped(second, 1, "keep", "The copy")
+        helped(second, 2, "promising", "Another")
+        idea = SiblingIdeas(third.id).offer(conn, 1, ["vague"])
+    assert "The original" in idea and "Another" in idea and "The copy" not in idea
