@@ -1,7 +1,7 @@
 """Advice for proposers: a way to look for a change, and signs that the search is going in circles."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 
@@ -48,7 +48,15 @@ def strategies_for(spec: JobSpec) -> Strategies:
 # came in.
 
 LOOKED_AT = 40
-JUDGED = (Status.KEEP, Status.DISCARD, Status.CRASH, Status.INTERESTING, Status.PROMISING, Status.PROVING)
+HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)  # these are in the code of the tip
+MISSED = (Status.DISCARD, Status.CRASH)
+ACTIONS = {
+    "discards": "Change the approach completely, or take up a parked idea.",
+    "plateau": "Small changes are used up: try a radical one.",
+    "same area": "Look elsewhere: at another file, or another part of this one.",
+    "alternating": "Change one thing only.",
+    "time-outs": "Scale down: try something cheaper.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,37 +69,29 @@ class ConvergenceSignal:
 def convergence_signals(
     candidates: dict[int, Candidate], files_of: Callable[[int], list[str]]
 ) -> list[ConvergenceSignal]:
-    latest = [c for c in islice(reversed(candidates.values()), LOOKED_AT) if c.status in JUDGED and c.evidence.counts]
-    kept = [candidate.status not in (Status.DISCARD, Status.CRASH) for candidate in latest]
-    found = []
-    if (discards := len(list(takewhile(lambda keep: not keep, kept)))) >= 5:
-        meaning = f"The last {discards} candidates were discarded."
-        found.append(
-            ConvergenceSignal("discards", meaning, "Change the approach completely, or take up a parked idea.")
-        )
+    newest = islice(reversed(candidates.values()), LOOKED_AT)
+    latest = [each for each in newest if each.status in HELPED + MISSED and each.evidence.counts]
+    return [ConvergenceSignal(name, meaning, ACTIONS[name]) for name, meaning in _signs(latest, files_of)]
+
+
+def _signs(latest: list[Candidate], files_of: Callable[[int], list[str]]) -> Iterator[tuple[str, str]]:
+    missed = [each.status in MISSED for each in latest]
+    if (discards := len(list(takewhile(bool, missed)))) >= 5:
+        yield "discards", f"The last {discards} candidates were discarded."
     if len(latest) >= 5 and 0 < _relative_gain(latest[:5]) < 0.005:
-        meaning = "None of the last five candidates moved the score by 0.5%."
-        found.append(ConvergenceSignal("plateau", meaning, "Small changes are used up: try a radical one."))
-    touched = Counter(
-        path for c in latest[:5] if c.status in (Status.DISCARD, Status.CRASH) for path in files_of(c.number)
-    )
-    several_files = len({path for candidate in latest for path in files_of(candidate.number)}) > 1
-    if several_files and touched and (most := touched.most_common(1)[0])[1] >= 3:
-        meaning = f"{most[1]} of the last five candidates changed {most[0]} to no avail."
-        found.append(
-            ConvergenceSignal("same area", meaning, "Look elsewhere: at another file, or another part of this one.")
-        )
-    if len(latest) >= 6 and all(newer != older for newer, older in pairwise(kept[:6])):
-        meaning = "Keeps and discards alternate, so changes may be mixing several variables."
-        found.append(ConvergenceSignal("alternating", meaning, "Change one thing only."))
-    if len(latest) >= 2 and all(candidate.evidence.failure == Outcome.TIMED_OUT for candidate in latest[:2]):
-        found.append(
-            ConvergenceSignal("time-outs", "The last two candidates timed out.", "Scale down: try something cheaper.")
-        )
-    return found
+        yield "plateau", "None of the last five candidates moved the score by 0.5%."
+    touched = Counter(path for each in latest[:5] if each.status in MISSED for path in files_of(each.number))
+    several_files = len({path for each in latest for path in files_of(each.number)}) > 1
+    for path, times in touched.most_common(1):
+        if several_files and times >= 3:
+            yield "same area", f"{times} of the last five candidates changed {path} to no avail."
+    if len(latest) >= 6 and all(newer != older for newer, older in pairwise(missed[:6])):
+        yield "alternating", "Keeps and discards alternate, so changes may be mixing several variables."
+    if len(latest) >= 2 and all(each.evidence.failure == Outcome.TIMED_OUT for each in latest[:2]):
+        yield "time-outs", "The last two candidates timed out."
 
 
 def _relative_gain(candidates: list[Candidate]) -> float:
     """The most that one of them gained on its targets, as a share of its score there."""
-    helped = [each.evidence for each in candidates if each.status not in (Status.DISCARD, Status.CRASH)]
+    helped = [each.evidence for each in candidates if each.status in HELPED]
     return max((one.held_in.value / abs(one.score) if one.held_in and one.score else 1.0 for one in helped), default=0)

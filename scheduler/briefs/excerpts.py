@@ -19,22 +19,17 @@ INPUT_CHARS, FEEDBACK_CHARS, OUTPUT_CHARS, EVENT_CHARS = 3000, 1500, 1000, 1500
 FAILURES, EARLIER_FAILURES, METRICS = 6, 2, 10
 FIRST_DETAIL_CHARS, DETAIL_CHARS = 1200, 400  # the first failure is the one to mend
 WHOLE_FIXTURE_BYTES = 1 << 20  # of a larger file only the start is read, and of a larger folder nothing
-REMEMBERED = 16  # excerpts; racing proposals are shown the same ones
 
-SIZE = func.length(Fixture.content).label("size")
 HELD_IN = col(Fixture.split) == Split.HELD_IN
+SIZE = func.length(Fixture.content)
 CONTENT = case(
-    (func.length(Fixture.content) <= WHOLE_FIXTURE_BYTES, Fixture.content),
+    (SIZE <= WHOLE_FIXTURE_BYTES, Fixture.content),
     (col(Fixture.kind) == "file", func.substr(Fixture.content, 1, 4 * INPUT_CHARS)),
 )
 EXPECTED = case((func.length(Fixture.expected) <= WHOLE_FIXTURE_BYTES, Fixture.expected))
-FIXTURE = (
-    select(Fixture.name, Fixture.kind, CONTENT.label("content"), EXPECTED.label("expected"))
-    .add_columns(SIZE)
-    .where(HELD_IN, col(Fixture.id) == bindparam("fixture"))
-)
-TRIAL = (
-    select(Trial)
+TRIAL_AND_FIXTURE = (
+    select(Trial, Fixture.name, Fixture.kind)
+    .add_columns(CONTENT.label("content"), EXPECTED.label("expected"), SIZE.label("size"))
     .join(Fixture, col(Fixture.id) == Trial.fixture_id)
     .where(HELD_IN, Trial.id == bindparam("trial"), Trial.job_id == bindparam("job"))
 )
@@ -66,63 +61,45 @@ class Excerpt(BaseModel):
         return any(f"got {self.stdout!r}" in failure.detail for failure in self.failures)
 
 
-def _fixture(row: Any) -> Fixture:
-    return Fixture(
-        job_id=0, split=Split.HELD_IN, name=row.name, kind=row.kind, content=row.content, expected=row.expected
-    )
-
-
 class ExcerptReader:
     def __init__(self, job_id: int, metric: str, guarded: set[str]) -> None:
         self._job_id = job_id
-        self._hidden = {metric, "tokens", *MEASURED, *MODEL_USAGE} - (
-            guarded - {metric}
-        )  # figures that no one asked about
-        self._remembered: dict[tuple[int, str | None], Excerpt] = {}
+        self._hidden_metrics = {"tokens", *MEASURED, *MODEL_USAGE} - guarded | {metric}  # unasked for, or the score
 
     def of(self, conn: Connection, trial_ids: Sequence[int], cause: str | None = None) -> list[Excerpt]:
         """The failures with this cause come first in each."""
-        return [excerpt for trial_id in trial_ids if (excerpt := self._one(conn, trial_id, cause))]
+        rows = (conn.execute(TRIAL_AND_FIXTURE, {"trial": trial, "job": self._job_id}).first() for trial in trial_ids)
+        return [self._excerpt(row, cause) for row in rows if row]
 
     def failures_of(self, conn: Connection, experiment: int, commits: list[str]) -> list[Failure]:
         """The first failure of the change's last runs that had one, so that a near miss can be mended."""
         runs = conn.scalars(SCREENED, {"job": self._job_id, "experiment": experiment, "commits": commits})
         firsts = dict.fromkeys((run[0]["cause"], run[0].get("detail", "")) for run in runs if run)
-        return [
-            Failure(cause=short_line(cause, 200), detail=short_line(detail, DETAIL_CHARS))
-            for cause, detail in list(firsts)[:EARLIER_FAILURES]
-        ]
+        return [_shortened(cause, detail, DETAIL_CHARS) for cause, detail in list(firsts)[:EARLIER_FAILURES]]
 
-    def _one(self, conn: Connection, trial_id: int, cause: str | None) -> Excerpt | None:
-        if known := self._remembered.get((trial_id, cause)):
-            return known
-        trial = conn.execute(TRIAL, {"trial": trial_id, "job": self._job_id}).first()
-        if not trial:
-            return None
-        fixture = conn.execute(FIXTURE, {"fixture": trial.fixture_id}).one()
-        text = "[too large to show]" if fixture.content is None else input_text(_fixture(fixture))
-        failures = sorted((Failure(**failure) for failure in trial.failures), key=lambda one: cause_of(one) != cause)
-        metrics = [(name, value) for name, value in trial.metrics.items() if name not in self._hidden]
-        excerpt = Excerpt(
-            fixture=short_line(fixture.name, 100),
-            input=clip(text, INPUT_CHARS),
-            input_bytes=fixture.size,
-            outcome=trial.outcome,
-            score=trial.score,
+    def _excerpt(self, row: Any, cause: str | None) -> Excerpt:
+        fixture = Fixture(
+            job_id=0, split=Split.HELD_IN, name=row.name, kind=row.kind, content=row.content, expected=row.expected
+        )
+        failures = sorted((Failure(**failure) for failure in row.failures), key=lambda one: cause_of(one) != cause)
+        metrics = [(name, value) for name, value in row.metrics.items() if name not in self._hidden_metrics]
+        return Excerpt(
+            fixture=short_line(row.name, 100),
+            input="[too large to show]" if row.content is None else clip(input_text(fixture), INPUT_CHARS),
+            input_bytes=row.size,
+            outcome=row.outcome,
+            score=row.score,
             metrics={short_line(name, 40): value for name, value in metrics[:METRICS]},
             failures=[
-                Failure(
-                    cause=short_line(failure.cause, 200),
-                    detail=short_line(failure.detail, DETAIL_CHARS if place else FIRST_DETAIL_CHARS),
-                )
+                _shortened(failure.cause, failure.detail, DETAIL_CHARS if place else FIRST_DETAIL_CHARS)
                 for place, failure in enumerate(failures[:FAILURES])
             ],
-            feedback=clip(trial.feedback, FEEDBACK_CHARS),
-            stdout=clip(trial.stdout, OUTPUT_CHARS),
-            stderr=clip(trial.stderr, OUTPUT_CHARS),
-            events=clip("\n".join(json.dumps(event)[:300] for event in trial.events), EVENT_CHARS),
+            feedback=clip(row.feedback, FEEDBACK_CHARS),
+            stdout=clip(row.stdout, OUTPUT_CHARS),
+            stderr=clip(row.stderr, OUTPUT_CHARS),
+            events=clip("\n".join(json.dumps(event)[:300] for event in row.events), EVENT_CHARS),
         )
-        if len(self._remembered) >= REMEMBERED:
-            del self._remembered[next(iter(self._remembered))]
-        self._remembered[trial_id, cause] = excerpt
-        return excerpt
+
+
+def _shortened(cause: str, detail: str, detail_chars: int) -> Failure:
+    return Failure(cause=short_line(cause, 200), detail=short_line(detail, detail_chars))

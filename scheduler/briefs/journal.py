@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, bindparam, insert, update
-from sqlmodel import col, select
+from sqlalchemy import Connection, bindparam, select
 
+from farm.job.requests import EXPERIMENT
 from farm.messages import Proposal
-from farm.store.tables import Experiment
 from farm.words import Origin, Outcome, Status
+from scheduler.briefs.advice import HELPED
 from scheduler.briefs.text import clip, short_line
 from scheduler.search.state import Candidate, Edit
 
 RECENT = 20  # decided experiments that a brief can look back on
 DESCRIPTION_CHARS, INSIGHT_CHARS, HYPOTHESIS_CHARS = 300, 500, 2000
 
+NOTE_COLUMNS = ("description", "hypothesis", "insight", "files", "cost_usd")
+CANDIDATE_COLUMNS = ("origin", "status", "parent", "commit", "weakness", "strategy", "reason", "evidence")
 CANDIDATE = TypeAdapter(Candidate)
-ADD = insert(Experiment)
-REWRITE = update(Experiment).where(
-    col(Experiment.job_id) == bindparam("job"), col(Experiment.number) == bindparam("experiment")
-)
+ADD = EXPERIMENT.insert()
+REWRITE = EXPERIMENT.update().filter_by(job_id=bindparam("job"), number=bindparam("experiment"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,8 @@ class Patch:
 
 @dataclass(slots=True)
 class ExperimentNotes:
+    """The part of an experiment's row that the search has no use for. Its `Candidate` is the rest."""
+
     description: str = ""
     hypothesis: str = ""
     insight: str = ""
@@ -44,7 +46,7 @@ class ExperimentNotes:
     unsaved_diff: str | None = None
 
 
-def draw_insight(candidate: Candidate, crash: str) -> str:
+def insight_from(candidate: Candidate, crash: str) -> str:
     """What an experiment taught, in words that a proposer may read: they rest on no held-out figure.
 
     `crash` is the cause of a held-in run of it that has no score.
@@ -85,14 +87,13 @@ class Journal:
         return self._notes.get(number) or self._notes.setdefault(number, ExperimentNotes())
 
     def load(self, conn: Connection) -> list[Candidate]:
-        names = ("search", "description", "hypothesis", "insight", "files", "cost_usd")
-        query = select(*(getattr(Experiment, name) for name in names)).where(Experiment.job_id == self._job_id)
+        query = select(*EXPERIMENT.c["search", *NOTE_COLUMNS]).where(EXPERIMENT.c.job_id == self._job_id)
         candidates = []
-        for row in conn.execute(query.order_by(col(Experiment.number))).mappings():
+        for row in conn.execute(query.order_by(EXPERIMENT.c.number)).mappings():
             words = dict(row)
             candidate = CANDIDATE.validate_python(words.pop("search"))
             self._notes[candidate.number] = ExperimentNotes(**words, status=candidate.status, stored=True)
-            self._file(candidate)
+            self._index(candidate)
             candidates.append(candidate)
         return candidates
 
@@ -130,12 +131,11 @@ class Journal:
         if candidate.status is notes.status:
             return
         notes.status = candidate.status
-        self._file(candidate)
+        self._index(candidate)
         if candidate.status.decided:
             self._just_decided.add(candidate.number)
         if candidate.status not in (Status.THOUGHT, Status.PROVING):
-            insight = draw_insight(candidate, notes.crash)
-            notes.insight = short_line(insight, INSIGHT_CHARS)
+            notes.insight = short_line(insight_from(candidate, notes.crash), INSIGHT_CHARS)
 
     def save(self, conn: Connection, candidates: dict[int, Candidate], now: float) -> None:
         for number in sorted(self._unsaved & candidates.keys()):
@@ -148,21 +148,19 @@ class Journal:
         self._unsaved.clear()
         self._just_decided.clear()
 
-    def _file(self, candidate: Candidate) -> None:
+    def _index(self, candidate: Candidate) -> None:
         if candidate.status in (Status.PROPOSING, Status.SCREENING):
             self.at_work.add(candidate.number)
             return
         self.at_work.discard(candidate.number)
-        if candidate.status in (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING):
+        if candidate.status in HELPED:
             self.helped[candidate.number] = None
         if candidate.origin is not Origin.BASELINE and candidate.number not in self.recent:
             self.recent.append(candidate.number)
 
     def _row(self, candidate: Candidate, now: float) -> dict[str, Any]:
         notes, saved = self[candidate.number], CANDIDATE.dump_python(candidate, mode="json")
-        shown = ("origin", "status", "parent", "commit", "weakness", "strategy", "reason", "evidence")
-        row = {name: saved[name] for name in shown}
-        row |= {name: getattr(notes, name) for name in ("description", "hypothesis", "insight", "files", "cost_usd")}
+        row = {name: saved[name] for name in CANDIDATE_COLUMNS} | {name: getattr(notes, name) for name in NOTE_COLUMNS}
         row["search"] = saved
         if notes.unsaved_diff is not None:
             row["diff"] = notes.unsaved_diff

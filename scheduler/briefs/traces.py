@@ -19,7 +19,7 @@ MAX_CAUSES = 32  # of one trace
 CAUSE_CHARS = 160
 SENTENCE_WORDS = 4  # a shorter cause is the verifier's own word, numbers and all
 
-NAME = re.compile("«[^ ].*»")  # marks a name, such as a class's; a cause that has one is never blurred
+NAME = re.compile("«[^ ].*»")  # marks a name, such as a class's; a cause that has one stays whole
 QUOTED = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*'|`[^`]*`)(?!\w)""")
 WITH_A_DIGIT = re.compile(r"[-+]?(?:[\w/@-]|[.:,](?=\w))*\d(?:[\w/@-]|[.:,](?=\w))*")
 EXIT_STATUS = re.compile(r"[\w ]+ exited with status \d+(?:: |$)")  # its number is no id
@@ -29,7 +29,7 @@ PRAISE = re.compile(
 )
 
 
-def gist(text: str) -> str:
+def without_values(text: str) -> str:
     """What remains of free text when ids, numbers and quoted values are set aside."""
     line = QUOTED.sub("#", short_line(text, 2 * CAUSE_CHARS))
     return short_line(SEVERAL.sub("#", WITH_A_DIGIT.sub("#", line)), CAUSE_CHARS)
@@ -40,21 +40,21 @@ def cause_of(failure: Failure) -> str:
     if len(word.split()) < SENTENCE_WORDS or NAME.search(word):
         return word
     status = EXIT_STATUS.match(word)
-    return f"{status[0]}{gist(word[status.end() :])}".strip() if status else gist(failure.cause)
+    return f"{status[0]}{without_values(word[status.end() :])}".strip() if status else without_values(failure.cause)
 
 
-def causes_of(outcome: Outcome, failures: Sequence[Failure], complaint: str = "") -> tuple[str, ...]:
-    """`complaint` is the feedback on a poor score. It counts only where no failure is named."""
+def causes_of(outcome: Outcome, failures: Sequence[Failure], feedback: str = "") -> tuple[str, ...]:
+    """`feedback` is that on a poor score. It counts only where no failure is named."""
     named = dict.fromkeys(filter(None, map(cause_of, failures[:MAX_CAUSES])))
     if named:
         return tuple(named)
     if outcome is not Outcome.SCORED:
         return (outcome.value,)
-    first_line = complaint.strip().partition("\n")[0]
+    first_line = feedback.strip().partition("\n")[0]
     # Long prose never repeats itself, so each would be a cluster of one. A model labels those.
     if not first_line or len(first_line) > CAUSE_CHARS or PRAISE.fullmatch(first_line):
         return ()
-    return (gist(first_line),)
+    return (without_values(first_line),)
 
 
 LABEL_BATCH, BATCHES_PER_TIP, KNOWN_CAUSES = 8, 2, 30
@@ -71,7 +71,7 @@ class TraceReader:
     def __init__(self, held_in: set[int], *, maximise: bool) -> None:
         self.held_in = held_in
         self._sign = 1 if maximise else -1
-        self._top, self._bottom = float("-inf"), float("inf")
+        self._highest, self._lowest = float("-inf"), float("inf")
         self._names_causes = False
         self._crash: Failure | None = None
         self._asked: set[int] = set()
@@ -81,16 +81,16 @@ class TraceReader:
     def read(self, row: Any, fixture: int) -> Trial:
         """`row` has TRIAL_COLUMNS. A held-out run's causes are never mined: they show if a change carries over."""
         outcome, failures = Outcome(row.outcome), [Failure(**failure) for failure in row.failures]
-        complaint = ""
+        feedback = ""
         if row.score is not None:
-            merit = self._sign * row.score
-            self._top, self._bottom = max(self._top, merit), min(self._bottom, merit)
+            oriented = self._sign * row.score
+            self._highest, self._lowest = max(self._highest, oriented), min(self._lowest, oriented)
             self._names_causes |= bool(failures)
-            poor = merit < self._top or self._top == self._bottom
-            complaint = row.feedback if poor and not self._names_causes else ""
+            poor = oriented < self._highest or self._highest == self._lowest
+            feedback = row.feedback if poor and not self._names_causes else ""
         elif failures and fixture in self.held_in:
             self._crash = failures[0]
-        causes = tuple(map(sys.intern, causes_of(outcome, failures, complaint)))
+        causes = tuple(map(sys.intern, causes_of(outcome, failures, feedback)))
         return Trial(row.id, sys.intern(row.commit), outcome, row.score, causes, row.metrics, row.seconds, row.cost_usd)
 
     def why_no_score(self) -> str:
