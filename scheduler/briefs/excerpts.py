@@ -26,12 +26,11 @@ CONTENT = case(
     (SIZE <= WHOLE_FIXTURE_BYTES, Fixture.content),
     (col(Fixture.kind) == "file", func.substr(Fixture.content, 1, 4 * INPUT_CHARS)),
 )
-EXPECTED = case((func.length(Fixture.expected) <= WHOLE_FIXTURE_BYTES, Fixture.expected))
 TRIAL_AND_FIXTURE = (
     select(Trial, Fixture.name, Fixture.kind)
-    .add_columns(CONTENT.label("content"), EXPECTED.label("expected"), SIZE.label("size"))
+    .add_columns(CONTENT.label("content"), SIZE.label("size"))
     .join(Fixture, col(Fixture.id) == Trial.fixture_id)
-    .where(HELD_IN, Trial.id == bindparam("trial"), Trial.job_id == bindparam("job"))
+    .where(HELD_IN, col(Trial.id) == bindparam("trial"), col(Trial.job_id) == bindparam("job"))
 )
 SCREENED = (
     select(Trial.failures)
@@ -78,9 +77,7 @@ class ExcerptReader:
         return [_shortened(cause, detail, DETAIL_CHARS) for cause, detail in list(firsts)[:EARLIER_FAILURES]]
 
     def _excerpt(self, row: Any, cause: str | None) -> Excerpt:
-        fixture = Fixture(
-            job_id=0, split=Split.HELD_IN, name=row.name, kind=row.kind, content=row.content, expected=row.expected
-        )
+        fixture = Fixture(job_id=0, split=Split.HELD_IN, name=row.name, kind=row.kind, content=row.content)
         failures = sorted((Failure(**failure) for failure in row.failures), key=lambda one: cause_of(one) != cause)
         metrics = [(name, value) for name, value in row.metrics.items() if name not in self._hidden_metrics]
         return Excerpt(
