@@ -113,8 +113,46 @@ class Quote(NamedTuple):
     cells: list[Words]  # all must occur, close together
     conclusive: bool  # it cannot be chance, so that one is enough
 
+    def occurs(self, words: Words, cell: Words, start: int) -> bool:
+        """Whether this one of its cells begins at `start`, with the others around it."""
+        if words[start : (end := start + len(cell))] != cell:
+            return False
+        others = [other for other in self.cells if other is not cell]
+        reach = sum(len(other) + NEAR_WORDS for other in others)
+        around = b" ".join([b"", *words[max(0, start - reach) : start], b"|", *words[end : end + reach], b""])
+        return all(b" %b " % b" ".join(other) in around for other in others)
 
-Index = dict[tuple[bytes, ...], list[tuple[Quote, Words, int]]]  # by one or two words, with their cell and offset
+
+class QuoteIndex:
+    """Each quote under its rarest word and a neighbour, as few places in other files have both."""
+
+    def __init__(self, quotes: list[Quote]) -> None:
+        uses = Counter(chain.from_iterable(cell for quote in quotes for cell in quote.cells))
+        self._by_key: dict[tuple[bytes, ...], list[tuple[Quote, Words, int]]] = {}  # with the key's cell and offset
+        for quote in quotes:
+            rarest = min(chain.from_iterable(quote.cells), key=lambda word: (uses[word], -len(word)))
+            cell = next(cell for cell in quote.cells if rarest in cell)
+            offset = max(0, cell.index(rarest) - 1)
+            self._by_key.setdefault(tuple(cell[offset : offset + 2]), []).append((quote, cell, offset))
+        self._key_lengths = set(map(len, self._by_key))
+
+    def find(self, content: bytes) -> Iterator[Quote]:
+        is_text = b"\0" not in content  # among other bytes, the words of a short case occur by chance
+        for start in range(0, len(content), PIECE_BYTES):
+            words = _words(content[start : start + PIECE_BYTES + 2 * CELL_BYTES])
+            for length in self._key_lengths:
+                yield from (quote for quote in self._among(words, length) if is_text or quote.conclusive)
+
+    def _among(self, words: Words, key_length: int) -> Iterator[Quote]:
+        visits: Counter[tuple[bytes, ...]] = Counter()
+        # Every word of the repo passes through here, so the loop over them is left to itertools.
+        phrases = zip(words) if key_length == 1 else pairwise(words)
+        for at in compress(count(), map(self._by_key.__contains__, phrases)):
+            key = tuple(words[at : at + key_length])
+            visits[key] += 1
+            for quote, cell, offset in self._by_key[key] if visits[key] <= MOST_VISITS else ():
+                if quote.occurs(words, cell, at - offset):
+                    yield quote
 
 
 def named_after_fixtures(fixtures: list[LoadedFixture], paths: Collection[str]) -> list[str]:
@@ -156,58 +194,16 @@ def quoting_fixtures(fixtures: list[LoadedFixture], files: Iterable[tuple[str, b
     if not secret:
         return {}
     held_in = {tuple(cell) for fixture in fixtures if fixture.split == Split.HELD_IN for cell in _inputs(fixture)}
-    index = _index([quote for fixture in secret for quote in _quotes(fixture, held_in)])
-    lengths, found = set(map(len, index)), {}
+    index = QuoteIndex([quote for fixture in secret for quote in _quotes(fixture, held_in)])
+    found = {}
     for path, content in files:
         quoted = set()
-        for quote in (quote for part in unpacked(content) for quote in _quotes_in_file(part, index, lengths)):
+        for quote in chain.from_iterable(map(index.find, unpacked(content))):
             quoted.add(quote.source)
             if quote.conclusive or len(quoted) >= max(2, len(secret) / 4):
                 found[path] = quote.source
                 break
     return found
-
-
-def _index(quotes: list[Quote]) -> Index:
-    """Each quote under its rarest word and a neighbour, as few places of other files have both."""
-    uses = Counter(chain.from_iterable(cell for quote in quotes for cell in quote.cells))
-    index: Index = defaultdict(list)
-    for quote in quotes:
-        rarest = min(chain.from_iterable(quote.cells), key=lambda word: (uses[word], -len(word)))
-        cell = next(cell for cell in quote.cells if rarest in cell)
-        offset = max(0, cell.index(rarest) - 1)
-        index[tuple(cell[offset : offset + 2])].append((quote, cell, offset))
-    return index
-
-
-def _quotes_in_file(content: bytes, index: Index, lengths: set[int]) -> Iterator[Quote]:
-    is_text = b"\0" not in content  # among other bytes, the words of a short case occur by chance
-    for start in range(0, len(content), PIECE_BYTES):
-        words = _words(content[start : start + PIECE_BYTES + 2 * CELL_BYTES])
-        yield from (quote for quote in _quotes_in(words, index, lengths) if is_text or quote.conclusive)
-
-
-def _quotes_in(words: Words, index: Index, lengths: set[int]) -> Iterator[Quote]:
-    visits: Counter[tuple[bytes, ...]] = Counter()
-    for at, key in _keys_in(words, index, lengths):
-        visits[key] += 1
-        for quote, cell, offset in index[key] if visits[key] <= MOST_VISITS else ():
-            start, end = at - offset, at - offset + len(cell)
-            if words[start:end] != cell:
-                continue
-            others = [other for other in quote.cells if other is not cell]
-            reach = sum(len(other) + NEAR_WORDS for other in others)
-            around = b" ".join([b"", *words[max(0, start - reach) : start], b"|", *words[end : end + reach], b""])
-            if all(b" %b " % b" ".join(other) in around for other in others):
-                yield quote
-
-
-def _keys_in(words: Words, index: Index, lengths: set[int]) -> Iterator[tuple[int, tuple[bytes, ...]]]:
-    """Every word of the repo passes through here, so the loop over them is left to itertools."""
-    for length in lengths:
-        phrases = zip(words) if length == 1 else pairwise(words)
-        for at in compress(count(), map(index.__contains__, phrases)):
-            yield at, tuple(words[at : at + length])
 
 
 def _quotes(fixture: LoadedFixture, held_in: set[tuple[bytes, ...]]) -> Iterator[Quote]:

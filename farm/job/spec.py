@@ -8,8 +8,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from farm.job.limits import FREE_CANDIDATES, PLATEAU
-from farm.job.limits import MOST_CANDIDATES as MOST_CANDIDATES
+from farm.job.limits import FREE_CANDIDATES, MOST_CANDIDATES, PLATEAU
 from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS
 
 

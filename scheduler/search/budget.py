@@ -3,7 +3,8 @@
 from functools import cached_property
 from math import inf, sqrt
 
-from farm.job.spec import MOST_CANDIDATES, StopSpec
+from farm.job.limits import MOST_CANDIDATES
+from farm.job.spec import StopSpec
 from farm.words import JobState, Origin, Status
 from scheduler.search import tuning
 from scheduler.search.state import Candidate, Ending, Trial

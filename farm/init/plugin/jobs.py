@@ -52,29 +52,28 @@ def job_for(
     # CLAUDE.md is often a link to AGENTS.md, and a candidate can edit only the file behind a link.
     files = [(plan.plugin.folder / path).resolve().relative_to(repo).as_posix() for path in plan.edit]
     purpose = plan.writes_as.settings.get("description", "").strip().partition("\n")[0]
-    job = JobSpec(
+    goal = f"Improve the {plan.subject}, for better work from {plan.runs.name}: {purpose}".removesuffix(": ")
+    constraints = "Make one small change that would help on any task, and keep the safeguards."
+    if plan.trigger:
+        goal = f"The model starts the skill {runner.skill} on the requests that call for it, and on no others."
+        constraints = "Change only the description in the front matter. Say when to use it; quote no requests."
+        runner = runner.model_copy(update={"trigger": True, "max_turns": TRIGGER_TURNS})
+        evaluate = EvaluateSpec(runner="plugin", plugin=runner)
+    else:
+        evaluate = _judged(plan, runner, draft, purpose, files[0])
+        stop = stop.model_copy(update={"target": TARGET if stop.target is None else stop.target})
+    return JobSpec(
         name=plan.name,
-        goal=f"Improve the {plan.subject}, for better work from {plan.runs.name}: {purpose}".removesuffix(": "),
-        constraints="Make one small change that would help on any task, and keep the safeguards.",
+        goal=draft.goal if draft else goal,
+        constraints=constraints,
         edit=[literal(path) for path in files],
         fixtures=found.spec if found else FixturesSpec(),
-        evaluate=EvaluateSpec(runner="plugin"),
+        evaluate=evaluate,
         propose=ProposeSpec(model=model),
         # A hook or an agent that no fixture calls on could be emptied at no loss, so those are not simplified.
-        accept=AcceptSpec(simplify=plan.edit == [plan.runs.path]),
+        accept=AcceptSpec(simplify=plan.edit == [plan.runs.path], min_delta=0 if plan.trigger else MIN_DELTA),
         stop=stop,
-    )
-    if plan.trigger:
-        return _triggering(job, runner)
-    evaluate = _judged(plan, runner, draft, purpose, files[0])
-    return job.model_copy(
-        update={
-            "goal": draft.goal if draft else job.goal,
-            "evaluate": evaluate,
-            "accept": job.accept.model_copy(update={"min_delta": MIN_DELTA}),
-            "stop": stop.model_copy(update={"target": TARGET if stop.target is None else stop.target}),
-            "sandbox": SandboxSpec(network=uses.needs_network(plan.plugin, plan.runs)),
-        }
+        sandbox=SandboxSpec(network=not plan.trigger and uses.needs_network(plan.plugin, plan.runs)),
     )
 
 
@@ -86,17 +85,6 @@ def job_text(job: JobSpec, author: str | None) -> str:
     tables["stop"] = job.stop.model_dump(exclude_unset=True, exclude_none=True) | {"usd": job.stop.usd}
     credit = f"# A model ({author}) wrote the goal and the rubric. They decide what counts as better.\n"
     return (credit if author else "") + tomlkit.dumps(tables)
-
-
-def _triggering(job: JobSpec, runner: PluginSpec) -> JobSpec:
-    runner = runner.model_copy(update={"trigger": True, "max_turns": TRIGGER_TURNS})
-    return job.model_copy(
-        update={
-            "goal": f"The model starts the skill {runner.skill} on the requests that call for it, and on no others.",
-            "constraints": "Change only the description in the front matter. Say when to use it; quote no requests.",
-            "evaluate": EvaluateSpec(runner="plugin", plugin=runner),
-        }
-    )
 
 
 def _judged(plan: JobPlan, runner: PluginSpec, draft: Rubric | None, purpose: str, edited: str) -> EvaluateSpec:
