@@ -62,14 +62,16 @@ def forecast_job(
 
 
 def mean_and_margin(scores_by_fixture: list[list[float]], fixtures: int) -> tuple[float, float | None]:
-    """The mean over the fixtures that were run, and about how far that of all held-in ones may lie from it."""
+    """The mean over the fixtures that were run, and the half-width of a 95% interval for all held-in ones."""
     means = [fmean(scores) for scores in scores_by_fixture]
     if len(means) in (1, fixtures):
         return fmean(means), None
     if all(score in (0, 1) for scores in scores_by_fixture for score in scores):  # Agresti and Coull's interval
         rate = (sum(means) + 2) / (len(means) + 4)
         return fmean(means), 2 * sqrt(rate * (1 - rate) / (len(means) + 4))
-    return fmean(means), 2 * stdev(means) / sqrt(len(means) - 1)
+    from scipy.special import stdtrit  # late, as it is slow to load
+
+    return fmean(means), float(stdtrit(len(means) - 1, 0.975)) * stdev(means) / sqrt(len(means))
 
 
 def pays_for_models(spec: JobSpec) -> bool:

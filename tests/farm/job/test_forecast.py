@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.search.virtual import Limits, VirtualFarm
 from benchmarks.search.worlds import CLIMATES, World
-from farm.job.forecast import SPREAD, forecast, forecast_job
+from farm.job.forecast import SPREAD, forecast, forecast_job, mean_and_margin
 from farm.job.spec import JobSpec
 from tests.scheduler.search.scripted import Scripted
 
@@ -73,3 +73,9 @@ def test_a_jobs_trials_lie_within_the_forecasts_spread(name, repeats, usd):
         farm.play()
     expected = forecast(repeats, climate.held_in, 1, usd, 30, 8).trials
     assert SPREAD[0] < fmean(farm.runs for farm in farms) / expected < SPREAD[1]
+
+
+def test_the_margin_of_a_few_fixtures_is_students():
+    scores = [[2], [4], [6], [8]]
+    assert mean_and_margin(scores, 100) == pytest.approx((5, 3.182 * 2.582 / 2), rel=1e-3)
+    assert mean_and_margin(scores, 4) == (5, None)
