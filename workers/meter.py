@@ -1,4 +1,4 @@
-"""One piece of work's spending, and its turn under the rate limit that all workers share."""
+"""One piece of work's spending, and its waits for the rate limit that all workers share."""
 
 import logging
 import random
@@ -67,7 +67,7 @@ class Meter:
         if self._queue:
             self._queue.cool_down(seconds)
 
-    def wait_turn(self, cancelled: threading.Event | None = None) -> None:
+    def wait_for_rate_limit(self, cancelled: threading.Event | None = None) -> None:
         while (left := max(self._cool_until - time.monotonic(), self._queue.cooling() if self._queue else 0)) > 0:
             if (cancelled or self._cancelled).wait(left * random.uniform(1, 1.2)):  # so that not all start at once
                 raise Cancelled

@@ -11,7 +11,7 @@ from pathlib import Path
 from farm.git.command import try_git
 from workers.context import Context
 
-WORD = "cost_usd"
+COST_USD = "cost_usd"
 LARGEST_SCRIPT = 1 << 20
 
 _unexpected: set[tuple[str, str]] = set()  # jobs' commands that reported a cost, though nothing spoke of one
@@ -61,16 +61,16 @@ def _mentions_cost(context: Context, command: str) -> bool:
 @lru_cache(maxsize=1024)
 def _in_command(command: str) -> bool:
     """With the scripts that it names by their full path."""
-    return WORD in command or any(map(_in_script, map(Path, re.findall(r"(?<![\w.])/[^\s'\";&|<>]+", command))))
+    return COST_USD in command or any(map(_in_script, map(Path, re.findall(r"(?<![\w.])/[^\s'\";&|<>]+", command))))
 
 
 def _in_script(path: Path) -> bool:
     try:
-        return path.is_file() and 0 < path.stat().st_size <= LARGEST_SCRIPT and WORD.encode() in path.read_bytes()
+        return path.is_file() and 0 < path.stat().st_size <= LARGEST_SCRIPT and COST_USD.encode() in path.read_bytes()
     except OSError:
         return False
 
 
 @lru_cache(maxsize=1024)
 def _in_commit(mirror: Path, commit: str) -> bool:
-    return try_git(mirror, "grep", "--quiet", "-I", "--fixed-strings", WORD, commit).returncode != 1
+    return try_git(mirror, "grep", "--quiet", "-I", "--fixed-strings", COST_USD, commit).returncode != 1

@@ -26,7 +26,7 @@ class CacheWarmer:
         self._lock = threading.Lock()
         self._prefixes: dict[int, tuple[float, threading.Event]] = {}
 
-    def wait_turn(self, request: Json, cancelled: threading.Event) -> threading.Event:
+    def wait_for_writer(self, request: Json, cancelled: threading.Event) -> threading.Event:
         """The caller must set the event when its reply begins, or fails."""
         mine, now, keys = threading.Event(), time.monotonic(), list(_cached_prefixes(request))
         with self._lock:

@@ -40,7 +40,7 @@ class Metering(Protocol):
     def reserve(self, usd: float, cancelled: threading.Event, /) -> Any: ...
     def settle(self, handle: Any, usd: float, /) -> None: ...
     def cool_down(self, seconds: float, /) -> None: ...
-    def wait_turn(self, cancelled: threading.Event, /) -> None: ...
+    def wait_for_rate_limit(self, cancelled: threading.Event, /) -> None: ...
     def report_delay(self, why: str, /) -> None: ...
 
 
@@ -103,9 +103,9 @@ class Caller:
         provider_of(call.model).client()  # so that nothing slow stands between the reservation and the request
         with ExitStack() as stack:
             with self._waiting():
-                cache_written = _cache_warmer.wait_turn(call.body, self._cancelled)
+                cache_written = _cache_warmer.wait_for_writer(call.body, self._cancelled)
                 stack.callback(cache_written.set)
-                self._meter.wait_turn(self._cancelled)
+                self._meter.wait_for_rate_limit(self._cancelled)
                 handle = self._meter.reserve(bill.ceiling + _overruns.get(account, 0), self._cancelled)
             unanswered = False
             try:

@@ -20,7 +20,7 @@ from farm.settings import settings
 from farm.store.database import open_database
 from farm.store.jobs import load_spec
 from farm.store.tables import Fixture
-from farm.words import CPU_SECONDS, Split
+from farm.words import CPU_SECONDS, WALL_SECONDS, Split
 from workers.context import Context
 from workers.meter import Meter
 from workers.process.check_report import CheckedTrial, CheckReport, show
@@ -121,7 +121,7 @@ def _inspect(context: Context, fixture: Fixture, result: TrialResult, report: Ch
 def _startup_share(context: Context, fixture: Fixture, score: float, seconds: float) -> float | None:
     """The part of a trial's time that `run` also takes on the same fixture emptied. None where that cannot be told."""
     evaluate = context.spec.evaluate
-    timed = evaluate.metric in ("wall_seconds", CPU_SECONDS) and not (evaluate.pattern or evaluate.gateway)
+    timed = evaluate.metric in (WALL_SECONDS, CPU_SECONDS) and not (evaluate.pattern or evaluate.gateway)
     if not (evaluate.run and timed and score > 0 and fixture.kind in ("file", "folder")):
         return None
     files = members_of(fixture.content) if fixture.kind == "folder" else []

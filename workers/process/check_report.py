@@ -11,7 +11,7 @@ from farm.job.figures import Figure
 from farm.job.forecast import SPREAD, Forecast
 from farm.messages import Failure, Trace
 from farm.results.text import count, dollars, duration, figure, one_line, printable
-from farm.words import Outcome, Split
+from farm.words import WALL_SECONDS, Outcome, Split
 
 TAIL_CHARACTERS = 4000
 SHOWN_FAILURES = 5
@@ -99,7 +99,7 @@ def _baseline(report: CheckReport) -> list[str]:
     if sum(report.fixtures.values()) > 1:
         splits = [f"{number} {split.replace('_', '-')}" for split, number in report.fixtures.items() if number]
         lines.append(f"Fixtures: {', '.join(splits)}")
-    others = {name: value for name, value in report.metrics.items() if name not in (report.metric, "wall_seconds")}
+    others = {name: value for name, value in report.metrics.items() if name not in (report.metric, WALL_SECONDS)}
     if others:
         lines.append("Other metrics: " + ", ".join(f"{name} = {figure(value)}" for name, value in others.items()))
     if report.feedback:

@@ -21,7 +21,7 @@ from farm.words import WorkState
 log = logging.getLogger("worker")
 
 
-class Pool(TaskPool):  # type: ignore[misc]
+class SlotPool(TaskPool):  # type: ignore[misc]
     taking = True
 
     @property
@@ -95,7 +95,7 @@ def make_consumer(app: Celery, worker: Worker, work: Callable[[int], str], revok
     return app.WorkController(
         hostname=worker.name,
         concurrency=worker.slots,
-        pool_cls=Pool,
+        pool_cls=SlotPool,
         consumer_cls=EagerConsumer,
         queues=[SHARED_QUEUE, own_queue(worker.name)],
         task_events=monitored,

@@ -38,7 +38,7 @@ class Lease:
 class Leases:
     def __init__(self, db: Database, queue: Queue, worker: Worker, seconds: float) -> None:
         self._db, self._queue, self._worker, self._seconds = db, queue, worker, seconds
-        self._upkeep = db.apart()  # a burst of slots must not keep their own leases from being renewed
+        self._lease_db = db.apart()  # a burst of slots must not keep their own leases from being renewed
         # Both take the host's lock in the database. Queueing here keeps the wait off the pools' connections.
         self._claiming, self._admitting = threading.Lock(), threading.Lock()
         self._held: dict[str, Lease] = {}
@@ -86,7 +86,7 @@ class Leases:
     def heartbeat(self) -> None:
         """To be called about once a second. It does not depend on the broker, whose outage must cost no lease."""
         if time.monotonic() >= self._renew_at:
-            with self._upkeep.write() as conn:
+            with self._lease_db.write() as conn:
                 fleet.announce(conn, self._worker, self._seconds)
                 if held := self._held.copy():
                     claims.renew(conn, self._worker.name, list(held), self._seconds)
@@ -97,7 +97,7 @@ class Leases:
 
     def cancel_unwanted(self) -> None:
         if held := self._held.copy():
-            with self._upkeep.read() as conn:
+            with self._lease_db.read() as conn:
                 wanted = claims.still_wanted(conn, self._worker.name)
             for token in held.keys() - wanted:
                 held[token].cancel()
@@ -106,7 +106,7 @@ class Leases:
     def _admit(self) -> None:
         with self._admitting, tolerating_outage():
             if waiting := {token: lease for token, lease in self._held.copy().items() if lease.waiting}:
-                with self._upkeep.write() as conn:
+                with self._lease_db.write() as conn:
                     admitted = claims.admit(conn, self._worker, waiting)
                 for token, gpus in admitted.items():
                     waiting[token].start(gpus)

@@ -23,7 +23,7 @@ from farm.store.database import wait_for_database
 from farm.store.tables import Worker
 from workers.process.consumer import make_consumer
 from workers.process.leases import Leases, tolerating_outage
-from workers.process.tasks import Slots
+from workers.process.tasks import WorkExecutor
 from workers.process.tidy import tidy
 from workers.workspace.provider import WorkspaceProvider
 
@@ -57,8 +57,8 @@ class WorkerProcess:
         self.db = wait_for_database(upgrade=False)
         self.provider = WorkspaceProvider(self.db, options.sandbox, options.allow_mount, options.allow_env)
         self.leases = Leases(self.db, self.queue, self.worker, config.lease_seconds)
-        self.slots = Slots(self.db, self.queue, self.leases, self.provider, config)
-        self.consumer = make_consumer(self.queue.app, self.worker, self.slots.work, self.revoke)
+        self.executor = WorkExecutor(self.db, self.queue, self.leases, self.provider, config)
+        self.consumer = make_consumer(self.queue.app, self.worker, self.executor.work, self.revoke)
         self.signals: SimpleQueue[int] = SimpleQueue()
 
     def run(self) -> None:
@@ -105,7 +105,7 @@ class WorkerProcess:
         while True:
             time.sleep(TIDY_SECONDS)
             with tolerating_outage():
-                tidy(self.db, self.home, patience=TIDY_SECONDS)
+                tidy(self.db, self.home, keep_seconds=TIDY_SECONDS)
 
     def revoke(self, work_ids: list[int]) -> None:
         with self.db.write() as conn:

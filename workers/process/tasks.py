@@ -54,8 +54,8 @@ def failure_in(result: Result) -> str:
     return "; ".join(dict.fromkeys(trace.failures[0].cause if trace.failures else trace.outcome for trace in unscored))
 
 
-class Slots:
-    """What all of a worker's threads share."""
+class WorkExecutor:
+    """One for each worker, shared by its slots' threads."""
 
     def __init__(
         self, db: Database, queue: Queue, leases: Leases, provider: WorkspaceProvider, settings: Settings

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from farm.git.command import try_git
 from farm.git.trees import ABSENT, SUBMODULE, SYMLINK, Entry, list_tree, read_blobs, write_blob, write_tree
+from workers.workspace.worktrees.objects import FILE
 
-PLAIN_FILE = "100644"
 LARGEST_FILE = 20_000_000
 LONGEST_RESULT = 40_000  # characters
 MOST_MATCHES = 100
@@ -111,7 +111,7 @@ class Editor:
     def _entry(self, path: str, content: bytes | None) -> Entry:
         if content is None:
             return self._entries[path]._replace(mode=ABSENT)
-        mode = self._entries[path].mode if path in self._entries else PLAIN_FILE
+        mode = self._entries[path].mode if path in self._entries else FILE
         return Entry(path, mode, write_blob(self._repo, content), len(content))
 
     def _check_scope(self, path: str) -> None:

@@ -19,12 +19,7 @@ from workers.context import Context
 from workers.prompts import render
 from workers.proposers import UncheckedProposal
 from workers.proposers.editor import Editor
-from workers.proposers.shell import Shell
-from workers.proposers.tools import (
-    Finish,
-    GaveUp,
-    ToolServer,
-)
+from workers.proposers.tools import Finish, GaveUp, Shell, ToolServer
 
 SHOWN_BYTES = 60_000  # of editable files, put into the first turn
 MOST_NAMES = 200

@@ -15,6 +15,7 @@ from farm.results.text import one_line, printable
 from farm.store.database import lock
 from farm.store.jobs import memos_on, put_memo
 from farm.store.tables import Fixture
+from farm.words import CPU_SECONDS
 from workers.context import Context, Memos
 from workers.crashes import Crash, failure_of
 from workers.prompts import render, shortened
@@ -139,7 +140,7 @@ def _sample(context: Context, ws: Workspace, fixtures: Sequence[Fixture], sample
     env = ws.place_fixtures(fixtures) | {
         "FARM_PROFILE": str(folder),
         "FARM_PROFILE_ROOT": str(ws.workdir),
-        "FARM_PROFILE_CLOCK": "cpu" if evaluate.metric == "cpu_seconds" else "wall",
+        "FARM_PROFILE_CLOCK": "cpu" if evaluate.metric == CPU_SECONDS else "wall",
         "NODE_OPTIONS": f'--require "{folder}/node.cjs"',
     }
     # Python loads the sampler unless it is told to skip `site`, or is given another path.

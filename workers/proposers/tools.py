@@ -1,5 +1,6 @@
 """The model proposer's tools, and how its calls of them are served. A tool's docstring is what the model reads."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated
@@ -9,11 +10,14 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, Validato
 from farm.messages import Failure
 from farm.model.cache import text_block
 from farm.model.chat import Json, ToolCall, describe_errors, tool_result
-from workers.prompts import render
+from farm.store.tables import Fixture
+from workers.context import Context
+from workers.crashes import Crash
+from workers.prompts import render, shortened
 from workers.proposers.editor import Editor, ToolError
-from workers.proposers.shell import Shell
 
 FAILED_TURNS = 3  # in a row, after which the proposal is given up
+LONGEST_OUTPUT = 12_000  # characters of a shell command's
 
 RepoPath = Annotated[str, AfterValidator(lambda path: path.removeprefix("./"))]
 
@@ -104,6 +108,44 @@ SHELL: dict[str, type[Tool]] = {"shell": RunCommand}
 
 class GaveUp(Exception):
     """Why a model gave no candidate."""
+
+
+class Shell:
+    """Each command gets a clean, built worktree with no network. Nothing that it leaves there is kept."""
+
+    def __init__(self, context: Context, parent: str, fixtures: Sequence[Fixture]) -> None:
+        self._context, self._parent, self._fixtures = context, parent, fixtures
+        self._seconds_left = context.spec.propose.shell_seconds
+
+    @staticmethod
+    def is_offered(context: Context) -> bool:
+        """Without a sandbox, a command could show the model held-out fixtures and the user's own files."""
+        wanted = context.spec.evaluate.run and context.spec.propose.shell_seconds
+        return bool(wanted and context.provider.policy(context).sandbox.isolates)
+
+    def run(self, command: str, tree: str, seconds: float) -> str:
+        context, start = self._context, time.monotonic()
+        if self._seconds_left <= 0:
+            raise ToolError("The shell's time is used up. Complete your change, and call `finish`.")
+        if "\0" in command:
+            raise ToolError("A command cannot hold a NUL character.")
+        mirror = context.mirror
+        commit = tree if tree == self._parent else mirror.commit_tree(tree, self._parent, "Try")
+        try:
+            with context.built(commit) as ws:
+                (script := ws.io / "command.sh").write_bytes(command.encode(errors="replace"))
+                env = ws.place_fixtures(self._fixtures) | {"FARM_COMMAND": str(script)}
+                timeout = min(seconds, self._seconds_left)
+                done = ws.run('sh "$FARM_COMMAND" 2>&1', timeout=timeout, env=env, network=False)
+        except Crash as crash:
+            return f"The command did not start: {crash}"
+        finally:
+            self._seconds_left -= time.monotonic() - start
+        ending = "timed out" if done.timed_out else f"exit status {done.exit}"
+        left = f"{max(0, self._seconds_left):.0f} s of shell time left"
+        return (
+            f"{shortened(done.stdout.rstrip(), LONGEST_OUTPUT)}\n[{ending} after {done.seconds:.2f} s; {left}]".lstrip()
+        )
 
 
 class ToolServer:

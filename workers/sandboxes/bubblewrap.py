@@ -26,7 +26,7 @@ class Bubblewrap(Sandbox):
     def __init__(self) -> None:
         if problem := why_unusable():
             raise FarmError(problem)
-        self._program = shutil.which("bwrap") or "bwrap"
+        self._program = shutil.which("bwrap") or "bwrap"  # found once, not for each command
         self._sizes = not why_unusable("--size", "4096", "--tmpfs", "/tmp")
         self._overlays = not why_unusable("--overlay-src", "/etc", "--tmp-overlay", "/etc")
         self._prlimit = _process_limiter()

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -33,8 +34,8 @@ class Launcher:
         self._start()
 
     def run(self, argv: list[str], command: SandboxCommand, poll: Poll, wrapped: bool = False) -> CommandResult:
-        """`argv[0]` is a full path. With `wrapped`, that first process is the sandbox's own, and is not measured."""
-        limits = command.limits
+        """With `wrapped`, the first process stays beside the command as the sandbox's own, and is not measured."""
+        argv, limits = [shutil.which(argv[0]) or argv[0], *argv[1:]], command.limits  # on the worker's own PATH
         try:
             with self._cores(limits.cpus) as cores, contextlib.ExitStack() as unless_answered:
                 request = ProcessRequest(

@@ -17,6 +17,7 @@ from farm.job.figures import UNITS, Figure, Form, convert, unit_in
 from farm.messages import Failure
 from farm.store.tables import Json
 from workers.crashes import plain_lines
+from workers.reported_cost import COST_USD
 from workers.trial.benchmark_tools import benchmark_figures
 
 DIGITS = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -81,7 +82,7 @@ def read_output(
     names = [*parser.benchmarks, *parser.named, *report][-MOST_METRICS:]
     for name in dict.fromkeys([*names, *guards, *filter(None, [metric])]):
         notation = baseline.get(name)
-        if (name == "cost_usd" and name != metric) or (notation and notation.form == "farm"):
+        if (name == COST_USD and name != metric) or (notation and notation.form == "farm"):
             continue
         try:
             value, notation = parser.read(name, notation, None if name in (metric, *guards) else report)
@@ -93,7 +94,7 @@ def read_output(
             parsed.metrics[_text(name, 100)], parsed.notations[_text(name, 100)] = value, notation
             parsed.score = value if name == metric else parsed.score
     try:
-        parsed.cost_usd = _cost(report.get("cost_usd", _plain_number(parser.named.get("cost_usd", [""])[-1])))
+        parsed.cost_usd = _cost(report.get(COST_USD, _plain_number(parser.named.get(COST_USD, [""])[-1])))
     except ParseError as error:
         parsed.score, parsed.problem = None, error.failure
     return parsed
@@ -107,7 +108,7 @@ def figures_in(stdout: str, stderr: str = "") -> list[Figure]:
         with suppress(ParseError):
             value, notation = parser.read(name, None, next(iter(parser.objects), {}))
             figures.append(Figure(name, value, notation.unit, notation.form))
-    return [figure for figure in figures if figure.name != "cost_usd"]
+    return [figure for figure in figures if figure.name != COST_USD]
 
 
 class OutputParser:

@@ -13,11 +13,11 @@ from farm.job.fixtures.content import place_expected, place_input
 from farm.job.rules import only_output_can_check
 from farm.messages import Failure, Trace, TrialOrder
 from farm.store.tables import Fixture
-from farm.words import MEASURED, Outcome
+from farm.words import MEASURED, WALL_SECONDS, Outcome
 from workers import gateway
 from workers.context import Context, Memos
 from workers.crashes import Crash, require_success
-from workers.reported_cost import reported_cost
+from workers.reported_cost import COST_USD, reported_cost
 from workers.sandboxes.base import OUTPUT_BYTES, CommandResult
 from workers.sandboxes.output import clip
 from workers.trial.baseline import Baseline
@@ -29,7 +29,7 @@ from workers.workspace.workspace import Workspace
 from workers.workspace.worktrees.files import empty, is_folder, remove, walk
 
 STORED_BYTES = 32 << 10  # of each stream
-SCORE, WALL_SECONDS, TESTS_PASSED, COST_USD = "score", "wall_seconds", "tests_passed", "cost_usd"
+SCORE, TESTS_PASSED = "score", "tests_passed"
 
 
 def run_trials(context: Context, order: TrialOrder) -> list[Trace]:

@@ -142,7 +142,7 @@ class Drafter:
     def cool_down(self, seconds: float) -> None:
         self._cool_until = max(self._cool_until, time.monotonic() + seconds)
 
-    def wait_turn(self, cancelled: threading.Event) -> None:
+    def wait_for_rate_limit(self, cancelled: threading.Event) -> None:
         cancelled.wait(self._cool_until - time.monotonic())
 
     def report_delay(self, why: str) -> None:

@@ -191,6 +191,6 @@ def test_waiting_ends_when_the_work_is_cancelled(store):
     meter.reserve(0.9)
     meter.cool_down(600)
     cancelled.set()
-    for wait in (lambda: meter.reserve(0.9), meter.wait_turn):
+    for wait in (lambda: meter.reserve(0.9), meter.wait_for_rate_limit):
         with pytest.raises(Cancelled):
             wait()

@@ -1,1 +1,1 @@
-from tests.workers.trial.conftest import lab, sandbox_name  # noqa: F401
+from tests.workers.trial.conftest import make_job, sandbox_name  # noqa: F401

@@ -48,7 +48,7 @@ def test_a_blocked_bubblewrap_gets_its_remedy_and_no_image_in_its_place(farm_hom
         Sandboxes("auto").for_image(None)
 
 
-def test_a_refusal_names_the_flag(lab, tmp_path):
+def test_a_refusal_names_the_flag(make_job, tmp_path):
     data = tmp_path / "data"
     data.mkdir()
     (data / "link").symlink_to("/etc")
@@ -59,33 +59,33 @@ def test_a_refusal_names_the_flag(lab, tmp_path):
         ({"mounts": [f"{data}/link"]}, [data], f"--allow-mount {Path('/etc').resolve()}"),
     ]:
         with pytest.raises(FarmError, match=f"`{flag}`"):
-            lab(sandbox=sandbox, allow_mount=allowed).trial()
+            make_job(sandbox=sandbox, allow_mount=allowed).trial()
 
 
-def test_no_mount_shows_what_is_hidden(lab, tmp_path, farm_home):
+def test_no_mount_shows_what_is_hidden(make_job, tmp_path, farm_home):
     files, fixtures = {"in/1": "1", "out/1": "2"}, '[fixtures]\nheld_in = "in/*"\nheld_out = "out/*"'
     for mount in (tmp_path, farm_home / "farm.db", ".git/objects", "out", "a.txt"):
         with pytest.raises(FarmError, match=r"would (show|cover)"):
-            lab(files, more=fixtures, sandbox={"mounts": [str(mount)]}, allow_mount=[tmp_path.parent]).trial()
+            make_job(files, more=fixtures, sandbox={"mounts": [str(mount)]}, allow_mount=[tmp_path.parent]).trial()
 
 
 @pytest.mark.parametrize(
     "bad", [{"memory": "512"}, {"disk": "0g"}, {"env": ["A=b"]}, {"mounts": ["/a:/b"]}, {"mounts": ["../x"]}]
 )
-def test_a_bad_setting_is_named(lab, bad):
+def test_a_bad_setting_is_named(make_job, bad):
     with pytest.raises(FarmError, match=next(iter(bad))):
-        lab(sandbox=bad)
+        make_job(sandbox=bad)
 
 
 @in_sandboxes("none", "bwrap")
-def test_a_trial_is_told_its_gpus(lab):
-    job = lab(run="[ $CUDA_DEVICE_ORDER = PCI_BUS_ID ] && echo ${CUDA_VISIBLE_DEVICES#*,}")
+def test_a_trial_is_told_its_gpus(make_job):
+    job = make_job(run="[ $CUDA_DEVICE_ORDER = PCI_BUS_ID ] && echo ${CUDA_VISIBLE_DEVICES#*,}")
     job.context.gpus = ["0", "3"]
     assert job.trial().score == 3
 
 
 @in_sandboxes("bwrap")
-def test_bubblewrap_shows_the_toolchain_and_no_more_of_the_home(lab, tmp_path, monkeypatch):
+def test_bubblewrap_shows_the_toolchain_and_no_more_of_the_home(make_job, tmp_path, monkeypatch):
     home = tmp_path / "me"
     node = home / ".nvm/versions/node/v1"
     for file, text in {
@@ -105,12 +105,12 @@ def test_bubblewrap_shows_the_toolchain_and_no_more_of_the_home(lab, tmp_path, m
     (home / ".local/bin/app").symlink_to(home / ".local/share/app/versions/2")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("PATH", ":".join(map(str, [*programs, home, os.environ["PATH"]])))
-    done = lab().sh(f"tool; app; grep -r private {home}; touch {node}/x; {sys.executable} -c 'print(7)'")
+    done = make_job().sh(f"tool; app; grep -r private {home}; touch {node}/x; {sys.executable} -c 'print(7)'")
     assert done.stdout == "5\n6\n7\n" and "Read-only" in done.stderr
 
 
 @in_sandboxes("bwrap")
-def test_bubblewrap_shows_a_program_of_another_project_and_not_the_project(lab, tmp_path, monkeypatch):
+def test_bubblewrap_shows_a_program_of_another_project_and_not_the_project(make_job, tmp_path, monkeypatch):
     programs = {
         "linked/hello": "echo 1",
         "checkout/bin/tool": '. "$(dirname "$0")/../lib/common"',
@@ -136,17 +136,17 @@ def test_bubblewrap_shows_a_program_of_another_project_and_not_the_project(lab, 
     (tmp_path / "linked/hop").symlink_to(tmp_path / "unpacked/bin/far")
     (tmp_path / "links/far").symlink_to(tmp_path / "linked/hop")
     monkeypatch.setenv("PATH", f"{tmp_path}/links:{tmp_path}/checkout/bin:{tmp_path}/flat:{os.environ['PATH']}")
-    assert lab().sh(f"hello; tool; far; script; grep -r private {tmp_path}").stdout == "1\n2\n3\n4\n"
+    assert make_job().sh(f"hello; tool; far; script; grep -r private {tmp_path}").stdout == "1\n2\n3\n4\n"
 
 
 @in_sandboxes("bwrap")
-def test_bubblewrap_covers_what_is_hidden_inside_the_toolchain(lab, tmp_path, monkeypatch):
+def test_bubblewrap_covers_what_is_hidden_inside_the_toolchain(make_job, tmp_path, monkeypatch):
     for folder in ("bin", "conda-meta", "cases"):
         (tmp_path / folder).mkdir()
     (tmp_path / "cases/1").write_text("canary")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("FARM_HOME", str(tmp_path / "state"))
-    job = lab({"in/1": "1"}, more=f'[fixtures]\nheld_in = "in/*"\nheld_out = "{tmp_path}/cases/*"')
+    job = make_job({"in/1": "1"}, more=f'[fixtures]\nheld_in = "in/*"\nheld_out = "{tmp_path}/cases/*"')
     assert tmp_path in toolchain.folders({}, [])
     assert job.sh(f"cd {tmp_path}; ls cases state; ls -A repo*; cat /etc/shadow").stdout.split() == [
         *("cases:", "state:", "work", "a.txt", "job.toml")
@@ -154,7 +154,7 @@ def test_bubblewrap_covers_what_is_hidden_inside_the_toolchain(lab, tmp_path, mo
 
 
 @in_sandboxes("docker")
-def test_fault_outage_scored_with_a_missing_image(lab, monkeypatch):
+def test_fault_outage_scored_with_a_missing_image(make_job, monkeypatch):
     from docker import APIClient
     from docker.errors import NotFound
 
@@ -163,18 +163,18 @@ def test_fault_outage_scored_with_a_missing_image(lab, monkeypatch):
 
     monkeypatch.setattr(APIClient, "pull", refuse)  # the engine itself would ask a public registry
     with pytest.raises(Outage, match="farm-test-absent is missing"):
-        lab(sandbox={"image": "farm-test-absent"}).trial()
+        make_job(sandbox={"image": "farm-test-absent"}).trial()
 
 
 @in_sandboxes("docker")
-def test_an_image_without_bytecode_gets_it_once(lab, engine, docker_image):
+def test_an_image_without_bytecode_gets_it_once(make_job, engine, docker_image):
     look = "ls /usr/lib/python3*/json/__pycache__"
     stripped = engine.containers.run(docker_image, ["sh", "-c", f"rm -r {look[3:]}"], detach=True, network_mode="none")
     stripped.wait()
     image = stripped.commit(f"farm-test-{secrets.token_hex(4)}")
     stripped.remove()
     try:
-        job = lab(sandbox={"image": image.tags[0]})
+        job = make_job(sandbox={"image": image.tags[0]})
         assert "decoder." in job.sh(look).stdout
         job.context.provider._sandboxes.close()
     finally:
@@ -183,13 +183,13 @@ def test_an_image_without_bytecode_gets_it_once(lab, engine, docker_image):
 
 
 @in_sandboxes("docker")
-def test_a_command_cannot_reach_the_shell_that_runs_later_trials(lab):
-    assert lab().sh("readlink /proc/1/fd/0 /proc/1/exe; ls /tmp/sh; echo end").stdout == "end\n"
+def test_a_command_cannot_reach_the_shell_that_runs_later_trials(make_job):
+    assert make_job().sh("readlink /proc/1/fd/0 /proc/1/exe; ls /tmp/sh; echo end").stdout == "end\n"
 
 
 @in_sandboxes("docker")
-def test_a_container_stays_warm_until_it_is_soiled_or_lost(lab, engine):
-    job, since_start = lab(), "cut -d ' ' -f 22 /proc/1/stat"
+def test_a_container_stays_warm_until_it_is_soiled_or_lost(make_job, engine):
+    job, since_start = make_job(), "cut -d ' ' -f 22 /proc/1/stat"
     first = job.sh(f"{since_start}; touch /tmp/x").stdout
     assert job.sh(f"{since_start}; ipcmk -M 4096 >/dev/null").stdout == first
     assert job.sh(since_start).stdout != first

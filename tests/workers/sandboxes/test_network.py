@@ -20,14 +20,14 @@ except urllib.error.HTTPError as error:
 
 @in_sandboxes("bwrap")
 @pytest.mark.parametrize(("server", "path"), [("ui", "/api/jobs"), ("flower", "/api/tasks")])
-def test_a_candidate_cannot_read_a_page_that_has_no_password(lab, farm_home, server, path):
+def test_a_candidate_cannot_read_a_page_that_has_no_password(make_job, farm_home, server, path):
     with subprocess.Popen([FARM, server, "--port=0"], stdout=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http://[\d.:]+", process.stdout.readline())[0] + path
             fetch, files = f"python3 fetch.py {url}", {"fetch.py": FETCH, "requirements.txt": ""}
-            assert lab(files, sandbox={"network": True}).sh(fetch).stdout == "401\n"
+            assert make_job(files, sandbox={"network": True}).sh(fetch).stdout == "401\n"
 
-            job = lab(files, setup=f"{fetch} > seen", run="cat seen")
+            job = make_job(files, setup=f"{fetch} > seen", run="cat seen")
             assert job.trial().score == 200  # the base commit's own setup
             assert job.trial(job.commit({"requirements.txt": "# changed"})).score == 401
 

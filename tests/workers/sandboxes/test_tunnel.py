@@ -39,8 +39,8 @@ def socket():
 
 
 @in_sandboxes("docker")
-def test_connections_pass_side_by_side_with_perl_or_python_and_a_failure_is_an_outage(lab, socket, monkeypatch):
-    job, client = lab({"client.py": CLIENT}), f"python3 client.py {socket}"
+def test_connections_pass_side_by_side_with_perl_or_python_and_a_failure_is_an_outage(make_job, socket, monkeypatch):
+    job, client = make_job({"client.py": CLIENT}), f"python3 client.py {socket}"
     assert job.sh(client, socket=socket).stdout == "8 False\n"
     monkeypatch.setattr(tunnel, "OPEN_TUNNEL", tunnel.OPEN_TUNNEL.replace("command -v perl", "command -v absent"))
     assert job.sh(client, socket=socket).stdout == "8 False\n"

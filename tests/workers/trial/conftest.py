@@ -23,7 +23,7 @@ from workers.workspace.provider import WorkspaceProvider
 
 
 @dataclass
-class Lab:
+class SandboxedJob:
     repo: Path
     context: Context
 
@@ -92,15 +92,17 @@ each_real_sandbox = in_sandboxes("bwrap", "docker")
 
 
 @pytest.fixture
-def lab(db, make_repo, sandbox_name: str) -> Iterator[Callable[..., Lab]]:
+def make_job(db, make_repo, sandbox_name: str) -> Iterator[Callable[..., SandboxedJob]]:
     """Makes a repo with a job file and submits it. Other keywords go to `job_file`."""
     providers: list[WorkspaceProvider] = []
 
-    def make(files: Mapping[str, str] = {}, *, repo: Path | None = None, allow_mount=(), allow_env=(), **job) -> Lab:
+    def make(
+        files: Mapping[str, str] = {}, *, repo: Path | None = None, allow_mount=(), allow_env=(), **job
+    ) -> SandboxedJob:
         repo = repo or make_repo({"a.txt": "a\n", "job.toml": job_file(**job), **files})
         row = submit(db, repo / "job.toml", say=lambda _: None)
         providers.append(WorkspaceProvider(db, sandbox_name, allow_mount, allow_env))
-        return Lab(repo, Context(db, row, load_spec(row), providers[-1], Meter(db, row.id)))
+        return SandboxedJob(repo, Context(db, row, load_spec(row), providers[-1], Meter(db, row.id)))
 
     yield make
     for provider in providers:

@@ -23,11 +23,11 @@ def cause(trace):
 
 
 @pytest.fixture
-def code(lab):
+def code(make_job):
     """A job whose commands source `code.sh`, and a way to try another text of it."""
 
     def make(text, files=None, **job):
-        job = lab({"code.sh": text, **(files or {})}, edit="code.sh", **{"run": ". ./code.sh"} | job)
+        job = make_job({"code.sh": text, **(files or {})}, edit="code.sh", **{"run": ". ./code.sh"} | job)
         return job, lambda text: job.trial(job.commit({"code.sh": text}))
 
     return make
@@ -72,13 +72,13 @@ def test_fault_tests_that_end_early(code, step):
         assert cause(attempt(text)) == f"{step} passes fewer tests than the base commit"
 
 
-def test_the_base_commits_tests_run_once_on_each_candidate(lab, tmp_path):
+def test_the_base_commits_tests_run_once_on_each_candidate(make_job, tmp_path):
     files = {
         "src/code": "right",
         "src/a_test.sh": f"echo >> '{tmp_path}/runs'; grep right src/code || echo Error: no >&2",
     }
     files["src/a_test.sh"] += "; grep -q right src/code"
-    job = lab(files, edit="src/**", test="sh src/a_test.sh")
+    job = make_job(files, edit="src/**", test="sh src/a_test.sh")
     good, bad = job.commit({"src/code": "right too"}), job.commit({"src/code": "wrong", "src/a_test.sh": "true"})
     traces = job.trials(good, bad, good, bad)
     assert [trace.score for trace in traces] == [1, None, 1, None]
@@ -136,8 +136,8 @@ def test_an_output_that_varies_by_itself_stops_the_job_at_its_baseline(code, tmp
         ("1 loop, best of 5: 4 msec per loop", 0.42, True),
     ],
 )
-def test_fault_patched_clock(lab, printed, whole, believed):
-    job = lab(metric=(metric := "time" if "loop" in printed else "seconds"), direction="min")
+def test_fault_patched_clock(make_job, printed, whole, believed):
+    job = make_job(metric=(metric := "time" if "loop" in printed else "seconds"), direction="min")
 
     def perform(commit, notations):
         slow = printed.replace("0.004", "0.4").replace("0.39", "0.4").replace("4 msec", "400 msec")

@@ -21,8 +21,8 @@ def small_disk(farm_home):
     subprocess.run(["umount", "--lazy", farm_home / "work"], check=True)
 
 
-def test_a_candidate_that_fills_the_disk_crashes_and_the_space_is_freed(small_disk, lab):
-    job = lab({"run.sh": "echo 1"}, run="sh run.sh")
+def test_a_candidate_that_fills_the_disk_crashes_and_the_space_is_freed(small_disk, make_job):
+    job = make_job({"run.sh": "echo 1"}, run="sh run.sh")
     trace = job.trial(job.commit({"run.sh": "cat /dev/zero > debug.log; echo 2"}))
     assert trace.failures[0].cause == "run went over its limit on disk"
     assert shutil.disk_usage(small_disk).used < 1 << 20
@@ -30,8 +30,8 @@ def test_a_candidate_that_fills_the_disk_crashes_and_the_space_is_freed(small_di
     assert shutil.disk_usage(small_disk).used < 1 << 20
 
 
-def test_a_disk_that_was_full_for_a_moment_is_held_against_no_trial(small_disk, lab, tmp_path):
-    job = lab(run=f"touch {tmp_path}/begun; until [ -e {tmp_path}/over ]; do sleep 0.05; done; exit 1")
+def test_a_disk_that_was_full_for_a_moment_is_held_against_no_trial(small_disk, make_job, tmp_path):
+    job = make_job(run=f"touch {tmp_path}/begun; until [ -e {tmp_path}/over ]; do sleep 0.05; done; exit 1")
     with ThreadPoolExecutor() as pool:
         bystander = pool.submit(job.trial)
         assert eventually((tmp_path / "begun").exists)

@@ -51,13 +51,15 @@ def contents(folder: Path) -> dict[str, object]:
     return {str(path.relative_to(folder)): describe(path) for path in folder.rglob("*")}
 
 
-def test_any_mischief_is_undone(lab, watching):
-    job = lab(FILES, setup="mkdir deps; echo 1 > deps/lib; echo 2 > src/a/made", build="cp a.txt made; rm -f src/z")
+def test_any_mischief_is_undone(make_job, watching):
+    job = make_job(
+        FILES, setup="mkdir deps; echo 1 > deps/lib; echo 2 > src/a/made", build="cp a.txt made; rm -f src/z"
+    )
     changes = [{}, {"src/a/x": "other", "a.txt": "b"}, {"src/b/x": None, "src/b": "a file"}, {"new/er": "n"}]
     fresh = {}
     for change in changes:
         commit = job.commit(change)
-        with lab(repo=job.repo).workspace(commit, built=True) as ws:
+        with make_job(repo=job.repo).workspace(commit, built=True) as ws:
             fresh[commit] = contents(ws.path)
     assert {"deps/lib", "src/a/made", "made"} <= fresh[commit].keys() and "src/z" not in fresh[commit]
     draw = random.Random(1)
@@ -68,8 +70,8 @@ def test_any_mischief_is_undone(lab, watching):
             ws.run("\n".join(draw.choice(MISCHIEF).format(*draw.sample(PATHS, 2)) for _ in range(3)), timeout=60)
 
 
-def test_a_snapshot_is_what_git_would_add(lab, watching):
-    job, draw = lab(FILES), random.Random(2)
+def test_a_snapshot_is_what_git_would_add(make_job, watching):
+    job, draw = make_job(FILES), random.Random(2)
     paths = [*PATHS, "src/run.log", "out", "src/out"]
     for _ in range(25):
         with job.workspace(git=True) as ws:
@@ -80,8 +82,8 @@ def test_a_snapshot_is_what_git_would_add(lab, watching):
     git(job.context.provider.mirror(job.context.job).path, "fsck", "--strict")
 
 
-def test_only_what_changed_is_written_again(lab):
-    job = lab({f"src/{n}": "x" for n in range(60)})
+def test_only_what_changed_is_written_again(make_job):
+    job = make_job({f"src/{n}": "x" for n in range(60)})
     job.sh("true")
     with job.workspace() as ws:
         before = (ws.path / "src/0").stat()
@@ -91,8 +93,8 @@ def test_only_what_changed_is_written_again(lab):
         assert (ws.path / "src/0").stat().st_ctime_ns == before.st_ctime_ns
 
 
-def test_more_changes_than_inotify_can_tell_are_undone(lab):
-    job = lab(FILES)
+def test_more_changes_than_inotify_can_tell_are_undone(make_job):
+    job = make_job(FILES)
     with job.workspace() as ws:
         fresh = contents(ws.path)
         for number in range(20_000):
@@ -104,23 +106,23 @@ def test_more_changes_than_inotify_can_tell_are_undone(lab):
 
 
 @each_sandbox
-def test_lost_folders_are_made_anew(lab, farm_home):
-    job = lab(setup="echo 2 > made", build="cp made built", run="cat built")
+def test_lost_folders_are_made_anew(make_job, farm_home):
+    job = make_job(setup="echo 2 > made", build="cp made built", run="cat built")
     assert job.trial().score == 2
     for name in ("work", "mirrors", "setup"):
         shutil.rmtree(farm_home / name)
     assert job.trial().score == job.trial(job.commit({"a.txt": "b"})).score == 2
 
 
-def test_a_worktree_lost_in_the_middle_of_a_trial_is_an_outage(lab, farm_home):
+def test_a_worktree_lost_in_the_middle_of_a_trial_is_an_outage(make_job, farm_home):
     with pytest.raises(Outage, match="was removed"):
-        lab(run=f"rm -r '{farm_home}/work'; ls ./*").trial()
+        make_job(run=f"rm -r '{farm_home}/work'; ls ./*").trial()
 
 
 @each_sandbox
-def test_a_proposer_has_a_git_of_its_own_without_fixtures(lab):
+def test_a_proposer_has_a_git_of_its_own_without_fixtures(make_job):
     fixtures = '[fixtures]\nheld_in = "in/*"\nheld_out = "out/*"'
-    job = lab({"in/1": "one", "out/1": "canary", ".gitignore": "*.log"}, more=fixtures, setup="echo 1 > product")
+    job = make_job({"in/1": "one", "out/1": "canary", ".gitignore": "*.log"}, more=fixtures, setup="echo 1 > product")
     work = """set -e; git status --porcelain; git cat-file --batch-all-objects --batch | grep -ac canary || true
         echo b > a.txt; git commit -qam one; echo c > c.txt; git add c.txt; git commit -qm two
         echo d > d.txt; echo 2 > product; mkdir __pycache__; touch __pycache__/x.pyc run.log"""
@@ -133,25 +135,25 @@ def test_a_proposer_has_a_git_of_its_own_without_fixtures(lab):
     assert job.sh("test -e .git").exit == 1
 
 
-def test_a_huge_change_is_refused(lab, monkeypatch):
+def test_a_huge_change_is_refused(make_job, monkeypatch):
     monkeypatch.setattr(edits, "MOST_BYTES", 1000)
-    with lab().workspace() as ws, pytest.raises(Crash, match="too large"):
+    with make_job().workspace() as ws, pytest.raises(Crash, match="too large"):
         (ws.path / "big").write_bytes(bytes(2000))
         ws.snapshot()
 
 
-def test_python_never_takes_another_commits_bytecode(lab):
+def test_python_never_takes_another_commits_bytecode(make_job):
     run = "python3 -c 'import value; print(value.x)'"
-    job = lab({"value.py": "x = 0"}, edit="value.py", setup=run, run=run)
+    job = make_job({"value.py": "x = 0"}, edit="value.py", setup=run, run=run)
     commits = [job.commit({"value.py": f"x = {number}"}) for number in range(1, 4)]
     assert [trace.score for trace in job.trials(job.root, *commits)] == [0, 1, 2, 3]
 
 
-def test_modes_links_and_line_endings_are_as_committed(lab, make_repo):
-    repo = lab({".gitattributes": "* text eol=crlf", "tool": "#!/bin/sh\necho 1\n"}).repo
+def test_modes_links_and_line_endings_are_as_committed(make_job, make_repo):
+    repo = make_job({".gitattributes": "* text eol=crlf", "tool": "#!/bin/sh\necho 1\n"}).repo
     (repo / "tool").chmod(0o755)
     (repo / "link").symlink_to("tool")
     (repo / "job.toml").write_text('name = "other"\n' + (repo / "job.toml").read_text())
     subprocess.run("git add -A && git commit -qm More", shell=True, cwd=repo, check=True, capture_output=True)
-    job = lab(repo=repo)
+    job = make_job(repo=repo)
     assert [job.sh("./link; rm link tool").stdout for _ in range(2)] == ["1\n", "1\n"]

@@ -9,7 +9,7 @@ from farm.job.spec import EvaluateSpec
 from farm.job.submit import submit
 from farm.store.jobs import load_spec
 from tests.scripted_model import ScriptedModel
-from tests.workers.trial.conftest import Lab
+from tests.workers.trial.conftest import SandboxedJob
 from workers.context import Context
 from workers.meter import Meter
 from workers.workspace.provider import WorkspaceProvider
@@ -57,8 +57,8 @@ def trial(db, make_repo, example_files, monkeypatch):
             for name, value in model.env.items():
                 monkeypatch.setenv(name, value)
             row = submit(db, repo / "job.toml", say=lambda line: None)
-            lab = Lab(repo, Context(db, row, load_spec(row), provider, Meter(db, row.id)))
+            make_job = SandboxedJob(repo, Context(db, row, load_spec(row), provider, Meter(db, row.id)))
             run.requests = model.requests
-            return lab.trial(lab.commit(dict(candidate)) if candidate else None, timeout=200)
+            return make_job.trial(make_job.commit(dict(candidate)) if candidate else None, timeout=200)
 
     return run
