@@ -22,13 +22,13 @@ from scheduler.briefs.advice import ADVICE, ConvergenceSignal, convergence_signa
 from scheduler.briefs.excerpts import Excerpt, ExcerptReader
 from scheduler.briefs.ideas import ParkingLot
 from scheduler.briefs.journal import Journal
-from scheduler.briefs.text import clip, render, short_line
+from scheduler.briefs.text import bare_diff, changed_lines, clip, render, short_line
 from scheduler.search.search import Search
 from scheduler.search.state import Candidate, ProposalRequest
 
 MAX_BRIEF_CHARS = 120_000  # what the limits on its parts add up to, at most
 GOAL_CHARS, STEERING_CHARS, IDEA_CHARS, REDO_CHARS, SAMPLE_CHARS, PAST_CHARS = 4000, 20_000, 8000, 8000, 600, 240
-COMMAND_CHARS, DIFF_CHARS, CONTEXT_CHARS = 600, 1200, 80
+COMMAND_CHARS, DIFF_CHARS = 600, 1200
 KEEPS, OTHERS, PATTERNS, WEAKNESSES, DIFFS = 10, 16, 50, 20, 6
 STUCK_AFTER = 5  # discards in a row, after which proposers' parked ideas are tried
 IN_THE_CODE = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
@@ -179,7 +179,7 @@ class BriefWriter:
         tries = [self._search.candidates[number] for number in sorted(numbers - self._journal.at_work)]
         missed = [each for each in tries if each.commit and each.status not in (*IN_THE_CODE, Status.REFUSED)]
         missed.sort(key=lambda each: bool(weakness and each.weakness == weakness.cause))
-        diffs = self._diffs(conn, [each.number for each in missed[-DIFFS:]], DIFF_CHARS, _changed_lines)
+        diffs = self._diffs(conn, [each.number for each in missed[-DIFFS:]], DIFF_CHARS, changed_lines)
         earlier = {each.number: self._earlier(each) for each in tries}
         for each in missed[-DIFFS:]:
             earlier[each.number].diff = diffs[each.number]
@@ -206,21 +206,8 @@ class BriefWriter:
         return {n: clip(trim(diffs.get(n) or self._journal[n].unsaved_diff or ""), chars) for n in numbers}
 
     def _redo(self, conn: Connection, number: int) -> ChangeToRedo:
-        diff = self._diffs(conn, [number], REDO_CHARS, _bare)[number]
+        diff = self._diffs(conn, [number], REDO_CHARS, bare_diff)[number]
         return ChangeToRedo(experiment=number, description=self._journal[number].description, diff=diff)
-
-
-def _bare(diff: str) -> str:
-    return "\n".join(line for line in diff.split("\n") if not line.startswith(("diff --git ", "index ")))
-
-
-def _changed_lines(diff: str) -> str:
-    """With the start of one line on each side, as long lines of context would crowd the change out."""
-    lines = _bare(diff).split("\n")
-    changed = {at for at, line in enumerate(lines) if line.startswith(("+", "-"))}
-    near = {at + step for at in changed for step in (-1, 1)}
-    kept = ((at, line) for at, line in enumerate(lines) if not line.startswith(" ") or at in near)
-    return "\n".join(line if at in changed else shorten(line, CONTEXT_CHARS) for at, line in kept)
 
 
 def _gain_text(gain: Gain) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from farm.job.requests import EXPERIMENT, REQUEST
 from farm.store.jobs import FIXTURE, JOB
 from farm.words import Split, Status
-from scheduler.briefs.text import clip
+from scheduler.briefs.text import changed_lines, clip
 from scheduler.search.state import Candidate
 
 MOST_CHANGES, DIFF_CHARS = 4, 1400  # in one idea, so that it fits its room in a brief
@@ -47,7 +47,7 @@ class SiblingIdeas:
         is_copy = select(REQUEST.c.id).where(
             OFFERS, REQUEST.c.job_id == EXPERIMENT.c.job_id, REQUEST.c.taken_by == EXPERIMENT.c.number
         )
-        diff = func.substr(EXPERIMENT.c.diff, 1, 2 * DIFF_CHARS).label("diff")
+        diff = func.substr(EXPERIMENT.c.diff, 1, 8 * DIFF_CHARS).label("diff")
         helped = select(*EXPERIMENT.c["id", "job_id", "description"], diff).where(
             EXPERIMENT.c.job_id.in_(siblings),
             EXPERIMENT.c.status.in_(SHARED),
@@ -63,7 +63,8 @@ class SiblingIdeas:
         ][:MOST_CHANGES]
         self._unsaved |= {change.id: (number, change.description) for change in changes}
         self.takers |= {number for _ in changes}
-        texts = [f"{change.description}\n\n{indent(clip(change.diff, DIFF_CHARS), '    ')}" for change in changes]
+        diffs = (indent(clip(changed_lines(change.diff), DIFF_CHARS), "    ") for change in changes)
+        texts = [f"{change.description}\n\n{diff}" for change, diff in zip(changes, diffs, strict=True)]
         return "\n\n".join([OPENING, *texts]) if changes else None
 
     def _shares_safely(self, conn: Connection, sibling: int) -> bool:

@@ -7,6 +7,7 @@ from farm.results.text import one_line, printable, shorten
 from farm.templates import templates
 
 CUT = "\n[…]\n"
+CONTEXT_CHARS = 80
 
 
 def clip(text: str, limit: int) -> str:
@@ -19,6 +20,19 @@ def clip(text: str, limit: int) -> str:
 
 def short_line(text: str, limit: int) -> str:
     return shorten(one_line(text[: 4 * limit]), limit)
+
+
+def bare_diff(diff: str) -> str:
+    return "\n".join(line for line in diff.split("\n") if not line.startswith(("diff --git ", "index ")))
+
+
+def changed_lines(diff: str) -> str:
+    """With the start of one line on each side, as long lines of context would crowd the change out."""
+    lines = bare_diff(diff).split("\n")
+    changed = {at for at, line in enumerate(lines) if line.startswith(("+", "-"))}
+    near = {at + step for at in changed for step in (-1, 1)}
+    kept = ((at, line) for at, line in enumerate(lines) if not line.startswith(" ") or at in near)
+    return "\n".join(line if at in changed else shorten(line, CONTEXT_CHARS) for at, line in kept)
 
 
 def fenced(text: str) -> str:
