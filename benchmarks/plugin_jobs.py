@@ -4,7 +4,7 @@ The model is simulated. It reads the files that a command names, thinks, and wri
 that passes the gate. The judge's score has a noise of 0.3, and a third of the edits are truly worth +0.5. A token is
 four characters, and cache entries never expire.
 
-Without --jobs, it measures single trials. With --jobs N, it also runs N times `farm run` on all of --commands.
+Without --jobs, it measures single trials. With --jobs N, it runs N times `farm run` on all of --commands.
 """
 
 import argparse
@@ -13,12 +13,13 @@ import json
 import os
 import random
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 from farm.gate.arckit import CONTROL_FIELDS
 from farm.gate.markdown import parse
@@ -112,9 +113,9 @@ class Session:
     """A fresh clone and farm home. The farm gets no variable of the caller's but PATH."""
 
     def __init__(self, folder: Path, options: argparse.Namespace, seed: int) -> None:
-        self.repo, self._farm = folder / "arckit", shlex.split(options.farm)
+        self.repo = folder / "arckit"
+        (folder / "bin").mkdir(parents=True)
         git(folder, "clone", "--quiet", str(options.arckit.resolve()), str(self.repo))
-        (folder / "bin").mkdir()
         (folder / "bin/claude").symlink_to(options.claude.resolve())
         self.script = Model(self.repo, seed)
         self.model = ScriptedModel(self.script)
@@ -122,7 +123,8 @@ class Session:
         self._env = {"PATH": path, "HOME": str(folder), "FARM_HOME": str(folder / "farm"), **self.model.env}
 
     def farm(self, *words: str) -> str:
-        done = subprocess.run([*self._farm, *words], cwd=self.repo, env=self._env, capture_output=True, text=True)
+        command = [sys.executable, "-m", "farm", *words]
+        done = subprocess.run(command, cwd=self.repo, env=self._env, capture_output=True, text=True)
         if done.returncode and words[0] != "check":  # a check that fails the gate exits with 1
             sys.exit(done.stdout + done.stderr)
         return done.stdout
@@ -150,23 +152,45 @@ def measure_trials(session: Session, command: str) -> None:
         print(f"{label:30} ${total:6.3f} ${total - judge:7.3f} ${judge:6.3f} {shares}")
 
 
-def run_jobs(session: Session, commands: list[str], usd: float) -> bool:
-    """Whether any of them landed a true gain."""
-    before = len(session.model.requests)
-    print(session.farm("run", *(f"farm-jobs/{name}.toml" for name in commands), "--usd", str(usd)))
-    requests = session.model.requests[before:]
-    branches = git_text(session.repo, "branch", "--list", "farm/*/best", "--format=%(refname:short)").split()
-    gains = {
-        name: session.script.gain(git_text(session.repo, "show", f"farm/{name}/best:commands/{name}.md"))
-        for name in commands
-        if f"farm/{name}/best" in branches
-    }
-    roles = Counter(request.role for request in requests)
-    spent = f"${_usd(each for each in requests if each.usage):.2f}"
+@dataclass(frozen=True)
+class Result:
+    usd: float
+    trials: int
+    proposals: int
+    landings: dict[str, list[float]]  # by command: the true gain of each move of its best branch
+
+    def __str__(self) -> str:
+        return f"${self.usd:.2f}, {self.trials} trials, {self.proposals} proposals; landed {self.landings}"
+
+
+def run_jobs(session: Session, commands: list[str], usd: float) -> Result:
+    session.model.requests.clear()
+    session.farm("run", *(f"farm-jobs/{name}.toml" for name in commands), "--usd", str(usd))
+    first_turns = Counter(request.role for request in session.model.requests if request.turn == 0)
+    spent = _usd(request for request in session.model.requests if request.usage)
+    landings = {name: _landings(session, name) for name in commands}
+    return Result(spent, first_turns["other"], first_turns["proposer"], landings)
+
+
+def _landings(session: Session, command: str) -> list[float]:
+    branch = f"farm/{command}/best"
+    if not git_text(session.repo, "branch", "--list", branch):
+        return []
+    moves = git_text(session.repo, "reflog", "--format=%H", branch).split()
+    commits = dict.fromkeys([git_text(session.repo, "rev-parse", "HEAD"), *reversed(moves)])
+    totals = [session.script.gain(git_text(session.repo, "show", f"{each}:commands/{command}.md")) for each in commits]
+    return [after - before for before, after in itertools.pairwise(totals)]
+
+
+def summarise(results: list[Result]) -> None:
+    jobs = [gains for result in results for gains in result.landings.values()]
+    landings = [gain for gains in jobs for gain in gains]
     print(
-        f"seed {session.script.seed}: {spent}, {roles['judge']} trials, {roles['proposer']} proposals; landed {gains}"
+        f"{sum(sum(gains) > 0 for gains in jobs)} of {len(jobs)} jobs landed a true gain, "
+        f"of {fmean(map(sum, jobs)):.2f} in the mean. {sum(gain <= 0 for gain in landings)} of {len(landings)} "
+        f"landings were false. A run spent ${fmean(each.usd for each in results):.2f} "
+        f"on {fmean(each.trials for each in results):.0f} trials."
     )
-    return any(gains.values())
 
 
 def main() -> None:
@@ -175,24 +199,23 @@ def main() -> None:
     parser.add_argument("--claude", type=Path, default=os.environ.get("FARM_TEST_CLAUDE"), help="the CLI's path")
     parser.add_argument("--commands", nargs="+", default=["requirements"])
     parser.add_argument("--jobs", type=int, default=0, help="how many seeds to run to their end")
+    parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--usd", type=float, default=25, help="the cap on each seed's commands together")
-    parser.add_argument("--farm", default=shlex.join([sys.executable, "-m", "farm"]), help="another version's command")
+    parser.add_argument("--keep", type=Path, help="a folder in which each seed's clone and farm home stay")
     options = parser.parse_args()
     if not options.claude:
         parser.error("give the path of a `claude` program in --claude or $FARM_TEST_CLAUDE")
-    gained = 0
-    for seed in range(options.jobs + 1):
+    results = []
+    for seed in range(options.first_seed, options.first_seed + max(1, options.jobs)):
         with tempfile.TemporaryDirectory() as scratch:
-            session = Session(Path(scratch).resolve(), options, seed)
+            session = Session((options.keep or Path(scratch)).resolve() / str(seed), options, seed)
             with session.model:
-                cap = ["--usd", str(options.usd)] if seed else []
-                session.farm("init", "command", *options.commands, "--trial-usd", "0.5", *cap)
-                if seed:
-                    gained += run_jobs(session, options.commands, options.usd)
-                else:
-                    measure_trials(session, options.commands[0])
-    if options.jobs:
-        print(f"${options.usd:g} landed a true gain in {gained} of {options.jobs} runs.")
+                session.farm("init", "command", *options.commands, "--no-try", "--usd", str(options.usd))
+                if not options.jobs:
+                    return measure_trials(session, options.commands[0])
+                results.append(run_jobs(session, options.commands, options.usd))
+        print(f"seed {seed}: {results[-1]}", flush=True)
+    summarise(results)
 
 
 if __name__ == "__main__":
