@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
 from farm.git.mirror import Mirror
 from farm.git.trees import ABSENT, read_blobs
@@ -131,7 +131,7 @@ class LoadedJob:
     traces: TraceReader
     parking_lot: ParkingLot
     briefs: BriefWriter
-    fixture_names: dict[int, str]
+    fixtures: dict[int, Row[Any]]  # by id: its name and split
     open_forks: set[int]  # whose result has yet to come back
     candidates: int | None  # the job's budget of them, less what its forks have taken
 
@@ -184,6 +184,6 @@ class LoadedJob:
         lot = ParkingLot(job.id)
         lot.siblings.takers |= takers
         briefs = BriefWriter(job.id, standing_brief(job, spec, stored.fork), search, journal, lot)
-        names = {row.id: row.name for row in fixtures}
-        loaded = cls(job, spec, stored, search, code, journal, traces, lot, briefs, names, open_forks, stop.candidates)
+        by_id = {row.id: row for row in fixtures}
+        loaded = cls(job, spec, stored, search, code, journal, traces, lot, briefs, by_id, open_forks, stop.candidates)
         return loaded, work.pending

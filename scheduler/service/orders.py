@@ -119,7 +119,7 @@ class Orders:
         if not isinstance(request, LabelOrder) and request.experiment is not None:
             title += f" #{request.experiment}"
         title += f" {_purpose(request)}"
-        return f"{title} {self._loaded.fixture_names[request.fixture]}" if isinstance(request, TrialRequest) else title
+        return f"{title} {self._loaded.fixtures[request.fixture].name}" if isinstance(request, TrialRequest) else title
 
 
 def _purpose(request: AnyRequest) -> Purpose:

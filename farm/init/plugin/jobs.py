@@ -33,6 +33,7 @@ from farm.job.spec import (
 from farm.words import Split
 
 MIN_DELTA, TARGET = 0.3, 9.5  # on the judge's scale of 1 to 10
+JUDGES = 2  # a second verdict reads the cache, so it costs far less than a second trial
 TRIGGER_TURNS = 3  # enough to look around before starting a skill
 
 
@@ -113,7 +114,7 @@ def _judged(plan: JobPlan, runner: PluginSpec, draft: Rubric | None, purpose: st
         rubric = _plain_rubric(purpose, template_path)
         if command.kind == "instructions":  # they have no description to say what is wanted
             references.append(edited)
-    judge = JudgeSpec(model=runner.model, rubric=rubric, references=references)
+    judge = JudgeSpec(model=runner.model, rubric=rubric, references=references, judges=JUDGES)
     return EvaluateSpec(runner="plugin", plugin=runner, gate=gate, judge=judge)
 
 

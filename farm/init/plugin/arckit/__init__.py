@@ -118,9 +118,9 @@ def own_file(doc_type: str) -> str:
 
 
 def write_fixtures(folder: Path) -> None:
-    """Makes held_in/ and held_out/ in the folder."""
+    """Makes a folder for each split. Few are held in or out, as each of those costs a job three trials."""
     for name, project in _projects():
-        fixture = folder / (Split.HELD_OUT if project["held_out"] else Split.HELD_IN) / name
+        fixture = folder / Split(project["split"]) / name
         home = fixture / "projects" / f"001-{'-'.join(project['name'].lower().split())}"
         for kind, document in DOCUMENTS.items():
             path = (home / document.path).resolve()

@@ -75,7 +75,7 @@ def test_all_commands_get_a_job_or_a_reason(init):
     assert [job.sandbox.network for job in jobs.values()] == [False, False, True]
     adr = jobs["adr"]
     assert (adr.accept.min_delta, adr.accept.simplify, adr.stop.target, adr.stop.usd) == (0.3, True, 9.5, 25)
-    assert adr.stop.shared
+    assert (adr.stop.shared, adr.evaluate.judge.judges, bool(adr.fixtures.sealed)) == (True, 2, True)
     assert not {"candidates", "plateau"} & adr.stop.model_fields_set
     assert "Write: it" in adr.evaluate.judge.rubric["purpose"].description
     assert "A model" not in said + Path("farm-jobs/adr.toml").read_text()
@@ -153,7 +153,7 @@ def test_a_command_gets_what_it_builds_on_and_never_its_own_output(init, tmp_pat
 
 def test_the_shipped_projects_are_split_and_pass_the_gate(tmp_path):
     write_fixtures(tmp_path)
-    assert [len(list((tmp_path / split).iterdir())) for split in ("held_in", "held_out")] == [5, 3]
+    assert [len(list((tmp_path / split).iterdir())) for split in ("held_in", "held_out", "sealed")] == [3, 2, 3]
     documents = list(tmp_path.rglob("ARC-*.md"))
     assert len({path.read_text() for path in documents}) == 80
     assert [path for path in documents if check_arckit(parse(path.read_text()), PurePath(path))] == []

@@ -1,5 +1,5 @@
 name: Outpatient Appointment Booking
-held_out: false
+split: held_in
 organisation: an acute hospital trust with three sites
 summary: Patients book, move and cancel outpatient appointments online. Today 410,000 appointments a year are arranged by letter and telephone, and 9.4% are missed.
 budget: £2.1m over three years

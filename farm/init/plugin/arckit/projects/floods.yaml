@@ -1,5 +1,5 @@
 name: River Level Warning Network
-held_out: false
+split: held_in
 organisation: a regional flood authority covering four catchments
 summary: 620 river gauges move from dial-up telemetry to a low-power radio network, and feed forecasts that warn 96,000 homes. The telephone lines are being withdrawn.
 budget: £3.8m capital and £420k a year

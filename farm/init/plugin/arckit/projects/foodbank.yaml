@@ -1,5 +1,5 @@
 name: Food Bank Referrals
-held_out: false
+split: sealed
 organisation: a charity with 14 centres, 9 staff and 300 volunteers
 summary: Schools, surgeries and advice agencies refer households for food parcels with paper vouchers. The charity wants digital referrals and a view of stock, and has no technical staff.
 budget: a single grant of £85k, then at most £9k a year

@@ -1,5 +1,5 @@
 name: Instant Payments Gateway
-held_out: false
+split: held_in
 organisation: a building society with 1.3 million members
 summary: A new gateway replaces overnight batch transfers with instant payments. The mainframe ledger stays, and is closed for 50 minutes every night.
 budget: £6.4m over two years

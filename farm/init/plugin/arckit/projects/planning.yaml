@@ -1,5 +1,5 @@
 name: Shared Planning Applications
-held_out: true
+split: held_out
 organisation: a partnership of three district councils
 summary: Three councils replace separate planning systems with one service for 7,200 applications a year. 38% of applications arrive invalid, and 2.4 million scanned documents must be moved.
 budget: £2.9m, shared by population

@@ -1,5 +1,5 @@
 name: Trusted Research Environment
-held_out: true
+split: sealed
 organisation: a university medical school and two partner institutes
 summary: Approved researchers analyse the genomes and health records of 140,000 volunteers without taking the data away. Today 60 projects hold their own copies, 3 PB in all, on departmental servers.
 budget: £5.2m for four years, after which it must pay for itself

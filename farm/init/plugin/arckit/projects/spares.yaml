@@ -1,5 +1,5 @@
 name: Deployed Spares Tracking
-held_out: false
+split: sealed
 organisation: a defence logistics agency
 summary: Storekeepers track 180,000 lines of vehicle spares across depots and field units that can be offline for weeks. Spreadsheets and a 25-year-old system now disagree on a fifth of the stock.
 budget: £11m over five years

@@ -1,5 +1,5 @@
 name: Grocery Order Fulfilment
-held_out: true
+split: held_out
 organisation: a supermarket chain with 210 shops in Ireland and Britain
 summary: Online orders are picked in shops from stock figures that are a day old, so 11% of items are substituted. An event-driven platform will replace the order monolith while trading goes on.
 budget: €9.5m over 30 months
