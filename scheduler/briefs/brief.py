@@ -14,7 +14,7 @@ from sqlmodel import col, select
 from farm.evidence import Gain, Weakness
 from farm.job.spec import JobSpec, PluginSpec
 from farm.messages import Failure, ProposalOrder
-from farm.results.text import count, shorten
+from farm.results.text import count
 from farm.results.wording import gain_size, gain_words
 from farm.store.tables import Experiment, Job
 from farm.words import Status
