@@ -125,7 +125,7 @@ def test_a_users_idea_is_tried_next_and_a_parked_one_when_stuck(rig):
     ideas = [order.brief["idea"] for order in rig.proposals]
     assert ideas == ["Use the csv module.", None, None, None, None, "Try a grammar.", None]
     assert rig.proposals[1].brief["parking_lot"] == ["Try a grammar."]
-    assert "Use the csv module." in rig.proposals[0].current
+    assert "Use the csv module.\n\nIf the code does this already" in rig.proposals[0].current
 
 
 def test_a_crash_is_explained_to_later_proposers(rig):
