@@ -24,7 +24,7 @@ from statistics import fmean
 from farm.gate.arckit import CONTROL_FIELDS
 from farm.gate.markdown import parse
 from farm.git.command import git, git_text
-from farm.job.plugin import split_front_matter
+from farm.job.plugin.parts import split_front_matter
 from farm.model.prices import Usage, cost
 from tests.scripted_model import ScriptedModel, call, thinking, verdict
 from tests.scripted_plugin import draft, project_of

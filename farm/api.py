@@ -11,7 +11,7 @@ from pathlib import Path
 
 from farm.embedded.process import module_command
 from farm.errors import FarmError
-from farm.job.file import load_job
+from farm.job.file.load import load_job
 from farm.job.submit import submit as submit_job
 from farm.results.comparison import CompareResult
 from farm.results.records import ExperimentResult, JobResult, Run, experiment_result, job_result, runs_of

@@ -5,7 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from farm.results.text import count, dollars, duration, figure
+from farm.text import count, dollars, duration, figure
 
 
 @cache

@@ -5,7 +5,7 @@ import signal
 
 from farm.errors import Outage
 from farm.messages import Failure
-from farm.results.text import ESCAPES
+from farm.text import ESCAPES
 from workers.sandboxes.base import CommandResult
 
 TRY_AGAIN = 75  # EX_TEMPFAIL

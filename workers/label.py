@@ -14,8 +14,8 @@ from farm.model.caller import Caller
 from farm.model.chat import ask, tool
 from farm.model.roles import label_model
 from farm.model.service import TooLong
-from farm.results.text import one_line
 from farm.store.tables import Fixture, Trial
+from farm.text import one_line
 from farm.words import Split
 from workers.context import Context
 from workers.prompts import render

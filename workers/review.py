@@ -14,8 +14,8 @@ from farm.model.caller import Caller
 from farm.model.chat import Json, Reply, ToolCall, ask, describe_errors, tool, tool_result
 from farm.model.roles import review_model
 from farm.model.service import TooLong
-from farm.results.text import one_line, printable
 from farm.store.tables import Fixture
+from farm.text import one_line, printable
 from farm.words import MEASURED
 from workers.context import Context, Memos
 from workers.crashes import Crash

@@ -9,8 +9,8 @@ import typer
 
 from farm.errors import FarmError
 from farm.gate.arckit import check_arckit
-from farm.gate.markdown import MAX_BYTES, Document, parse, read_text, template_sections
-from farm.results.text import count, one_line
+from farm.gate.markdown import MAX_BYTES, Document, parse, template_sections
+from farm.text import count, one_line, read_text
 
 
 class Preset(StrEnum):

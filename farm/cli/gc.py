@@ -10,11 +10,11 @@ from rich.filesize import decimal
 
 from farm.embedded.process import module_command
 from farm.errors import FarmError
-from farm.results.text import one_line
 from farm.settings import settings
 from farm.store import fleet, jobs
 from farm.store.database import Database, open_database
 from farm.store.tables import Job
+from farm.text import one_line
 
 
 def gc(

@@ -14,8 +14,8 @@ from farm.init.ask_limits import ask_limits, write_job
 from farm.init.ask_metric import ask_metric, guard_tests, try_baseline
 from farm.init.ask_scope import ask_scope
 from farm.init.interview import Dialogue, Interview
-from farm.init.suggest import RepoFiles
-from farm.job.plugin import find_plugins
+from farm.init.repo_files import RepoFiles
+from farm.job.plugin.parts import find_plugins
 from farm.job.spec import StopSpec
 
 WHAT, SCORE, LIMITS, PLUGIN = "What is run", "The score", "Limits", "Plugins"

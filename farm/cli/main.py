@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from farm.errors import FarmError, Outage
-from farm.results.text import printable
+from farm.text import printable
 
 
 class Command(NamedTuple):

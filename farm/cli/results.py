@@ -10,9 +10,9 @@ import typer
 
 from farm.cli.flags import NAME, AsJson, JobName
 from farm.errors import FarmError
-from farm.results.text import count
 from farm.store import reading
 from farm.store.database import now, open_database
+from farm.text import count
 
 SIGNATURE = b"\n<!-- farm report "
 

@@ -7,11 +7,11 @@ import typer
 from farm.cli.flags import JobName
 from farm.errors import FarmError
 from farm.job import requests
-from farm.results.text import printable
 from farm.results.wording import state_note
 from farm.store.database import Database, now, open_database
 from farm.store.jobs import family, find_job, get_job, has_live_owner, set_state
 from farm.store.tables import Job
+from farm.text import printable
 from farm.words import JobState
 
 

@@ -10,15 +10,16 @@ from farm.errors import FarmError
 from farm.git.branch import branch_name, move_best, move_next, next_name, publish, replay
 from farm.git.command import is_url, repo_root, resolve, try_git
 from farm.job import submit as submission
-from farm.job.file import load_jobs
-from farm.job.storing import count_earlier_spending, follow_move, shared_budgets
+from farm.job.file.load import load_jobs
+from farm.job.storing import follow_move
 from farm.results.progress import print_result, watch
-from farm.results.text import printable
 from farm.settings import LONG_LIVED
 from farm.store.database import Database, open_database
 from farm.store.fleet import live_workers, why_no_worker
 from farm.store.jobs import find_job, get_job, load_spec
+from farm.store.spend import count_earlier_spending, shared_budgets
 from farm.store.tables import Job
+from farm.text import printable
 from farm.words import JobState
 
 

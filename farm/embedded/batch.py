@@ -11,9 +11,8 @@ from pathlib import Path
 from farm.embedded.local import exclusive_lock, farm_name_prefix
 from farm.embedded.options import WorkerOptions, machine_cpus
 from farm.errors import FarmError
-from farm.job.file import load_jobs
+from farm.job.file.load import load_jobs
 from farm.job.spec import JobSpec
-from farm.job.storing import count_earlier_spending, shared_budgets
 from farm.job.submit import submit
 from farm.model.checks import check_credentials
 from farm.results.progress import print_result, watch
@@ -21,6 +20,7 @@ from farm.settings import disk_is_full, settings
 from farm.store import jobs, work
 from farm.store.database import UNAVAILABLE, open_database
 from farm.store.jobs import JOB
+from farm.store.spend import count_earlier_spending, shared_budgets
 from farm.store.tables import Job
 from farm.words import JobState
 

@@ -47,7 +47,7 @@ class TrialProcess:
         self.slots = min(self.slots, len(devices) // each) if each else self.slots
         gpus = [devices[slot * each : (slot + 1) * each] for slot in range(self.slots)]
         assignment = Assignment(database_url=database_url, job_id=job.id, options=options, gpus=gpus)
-        command = part_command("workers.process.piped", assignment.model_dump_json())
+        command = part_command("workers.process.compare", assignment.model_dump_json())
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyromark
@@ -32,10 +31,6 @@ class Document:
     tables: list[list[list[str]]] = field(default_factory=list)  # each one's first row is its header
     code: list[CodeBlock] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)  # of prose, in order; a two-column row is "label: value"
-
-
-def read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def parse(source: str) -> Document:

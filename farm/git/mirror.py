@@ -8,7 +8,8 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.git.command import git, git_text, init_bare
-from farm.git.trees import FIXED_DATE, Change, compare_trees, compare_with_patch, merge_trees, pack, write_commit
+from farm.git.merge import merge_trees
+from farm.git.trees import FIXED_DATE, Change, compare_trees, compare_with_patch, pack, write_commit
 from farm.store.database import Database
 from farm.store.jobs import get_pack, has_pack, put_pack
 from farm.store.tables import Job

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.init.answers import job_text, parse_seconds
-from farm.init.baseline import BaselineRun
 from farm.init.interview import Interview, amount, number
-from farm.job.file import load_job
+from farm.job.file.load import load_job
 from farm.job.forecast import pays_for_models
 from farm.job.limits import FREE_CANDIDATES
 from farm.job.spec import JobSpec, StopSpec
 from farm.model.checks import check_credentials, check_models
+from farm.results.check import CheckReport
 from farm.results.terminal import new_console, print_facts
-from farm.results.text import count, duration
 from farm.results.wording import stop_text
+from farm.text import count, duration
 
 
-def ask_limits(interview: Interview, baseline: BaselineRun | None) -> None:
+def ask_limits(interview: Interview, baseline: CheckReport | None) -> None:
     answers, ask = interview.answers, interview.dialogue.ask
 
     def timeout(answer: str) -> str:
@@ -87,7 +87,7 @@ def _plan_facts(spec: JobSpec, *, spends: bool) -> dict[str, str]:
     return {label: fact for label, fact in facts.items() if fact}
 
 
-def write_job(interview: Interview, baseline: BaselineRun | None, *, force: bool) -> Path | None:
+def write_job(interview: Interview, baseline: CheckReport | None, *, force: bool) -> Path | None:
     """None where the user turns the plan down."""
     answers, dialogue = interview.answers, interview.dialogue
     answers.name = answers.name or _free_name(interview, force=force)

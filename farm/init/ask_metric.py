@@ -8,25 +8,25 @@ from dataclasses import replace
 from farm.errors import FarmError
 from farm.init.answers import Answers
 from farm.init.ask_scope import ASK_SETUP, ASK_TEST
-from farm.init.baseline import (
+from farm.init.baseline import run_baseline
+from farm.init.interview import Interview, direction, required
+from farm.init.numbers import (
     DIRECTIONS,
     SPEEDS,
     WANTS_SPEED,
-    BaselineRun,
     MetricChoice,
     is_mixed,
     kind_by_name,
     meant_by,
     numbers_in,
-    run_baseline,
     without_conditions,
 )
-from farm.init.interview import Interview, direction, required
+from farm.job.checks.protection import TESTS
 from farm.job.figures import tests_passed
-from farm.job.protection import TESTS
 from farm.job.scope import matches
 from farm.job.shell import TEST_COMMAND
-from farm.results.text import count, duration, figure
+from farm.results.check import CheckReport
+from farm.text import count, duration, figure
 from farm.words import CPU_SECONDS, MEASURED, MEMORY_MB, WALL_SECONDS
 
 MOST_LISTED = 12
@@ -34,7 +34,7 @@ FARM_METRICS = {WALL_SECONDS: "the command's own time", CPU_SECONDS: "its CPU ti
 WAITING_COUNTS = re.compile(r"\b(wall|latency|parallel|concurren|thread|cores|wait|i/o|network|disk)", re.IGNORECASE)
 
 
-def _run(interview: Interview, answers: Answers) -> BaselineRun:
+def _run(interview: Interview, answers: Answers) -> CheckReport:
     metric = answers.metric or ("score" if answers.prompt or answers.pattern else WALL_SECONDS)
     with interview.job_file(replace(answers, name="init", metric=metric, direction="max", proposer="true")) as path:
         baseline = run_baseline(path, interview.sandbox, answers.mounts)
@@ -42,7 +42,7 @@ def _run(interview: Interview, answers: Answers) -> BaselineRun:
     return baseline
 
 
-def try_baseline(interview: Interview) -> BaselineRun | None:
+def try_baseline(interview: Interview) -> CheckReport | None:
     """A trial that gave a score; None where the user would rather go on without one."""
     answers, dialogue = interview.answers, interview.dialogue
     while True:
@@ -65,13 +65,13 @@ def try_baseline(interview: Interview) -> BaselineRun | None:
             answers.run = dialogue.ask("How is it measured?", "--run", answers.run, required)
 
 
-def _advice(answers: Answers, failed: BaselineRun) -> str:
+def _advice(answers: Answers, failed: CheckReport) -> str:
     if failed.problem.startswith("test "):
         return f'`{answers.test}` must pass on the last commit. Name other tests with --test, or none with --test "".'
     return "Mend what the trial met, or add --no-try to write the job untried."
 
 
-def ask_metric(interview: Interview, baseline: BaselineRun | None) -> None:
+def ask_metric(interview: Interview, baseline: CheckReport | None) -> None:
     answers, suggested, dialogue = interview.answers, interview.suggested, interview.dialogue
     if answers.prompt or answers.pattern:
         name = answers.metric or "score"
@@ -97,7 +97,7 @@ def ask_metric(interview: Interview, baseline: BaselineRun | None) -> None:
         answers.direction = dialogue.ask(question, "--direction", better, direction)
 
 
-def _choose(interview: Interview, baseline: BaselineRun) -> MetricChoice:
+def _choose(interview: Interview, baseline: CheckReport) -> MetricChoice:
     """Also settles `same_output`."""
     answers, goal = interview.answers, interview.answers.goal or ""
     printed = numbers_in(baseline, goal)
@@ -158,7 +158,7 @@ def _has_stable_output(interview: Interview, metric: str | None) -> bool:
     return baseline.score is not None and baseline.output_bytes > 0
 
 
-def _farm_metric(interview: Interview, baseline: BaselineRun | None) -> str | None:
+def _farm_metric(interview: Interview, baseline: CheckReport | None) -> str | None:
     """The farm's own measure that fits the goal. Of the two times, CPU time is the steadier on a busy machine."""
     if is_mixed(goal := without_conditions(interview.answers.goal or "")):
         return None
@@ -184,7 +184,7 @@ def _share_of_a_core() -> float:
     return min(by_load, (time.process_time() - used) / elapsed)
 
 
-def guard_tests(interview: Interview, baseline: BaselineRun | None) -> None:
+def guard_tests(interview: Interview, baseline: CheckReport | None) -> None:
     """Deleting tests is the fastest edit of all."""
     answers, repo, dialogue = interview.answers, interview.repo, interview.dialogue
     passed = None

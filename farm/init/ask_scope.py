@@ -8,8 +8,8 @@ from pathlib import Path
 from farm.errors import FarmError
 from farm.init.answers import Answers
 from farm.init.ask_table import ask_table
-from farm.init.baseline import WANTS_SPEED
 from farm.init.interview import Interview, joined_words, required, split_words
+from farm.init.numbers import WANTS_SPEED
 from farm.init.suggest import for_goal, suggestions, toolchain
 from farm.job.fixtures.files import find
 from farm.job.shell import TEST_COMMAND, named_paths

@@ -8,13 +8,14 @@ from farm.errors import FarmError
 from farm.init.interview import Interview, joined_words, required, split_words
 from farm.init.suggest import TABLES
 from farm.job import limits
+from farm.job.checks.quotes import quoting_fixtures
+from farm.job.fixtures.answers import accepted_answers, is_number, list_items
 from farm.job.fixtures.content import as_text
 from farm.job.fixtures.formats import Row, column_key, read_rows
-from farm.job.fixtures.grading import accepted_answers, classes_among, is_number, list_items
+from farm.job.fixtures.grading import classes_among
 from farm.job.fixtures.load import load_fixtures
 from farm.job.fixtures.prompt import VARIABLE
 from farm.job.fixtures.table import ANSWER_NAMES, columns_of, is_table, leaking_columns
-from farm.job.leaks import quoting_fixtures
 from farm.job.scope import literal
 from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 

@@ -15,9 +15,9 @@ import typer
 
 from farm.errors import FarmError
 from farm.init.answers import Answers, job_text
-from farm.init.suggest import RepoFiles
+from farm.init.repo_files import RepoFiles
 from farm.job.shell import TEST_COMMAND
-from farm.results.text import one_line, printable
+from farm.text import one_line, printable
 
 T = TypeVar("T")
 NOTHING = ("none", "no", "nothing", "-")

@@ -1,1 +1,1 @@
-"""A job before it runs: its file, its fixtures and the checks at submit."""
+"""A job before it runs: its file, its fixtures, the checks at submit, and what users add to it."""

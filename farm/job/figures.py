@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from farm.results.text import printable
+from farm.text import printable
 
 Form = Literal["json", "line", "benchmark", "bare", "pattern", "farm"]  # "farm": measured, and not printed
 

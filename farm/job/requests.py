@@ -14,11 +14,11 @@ from farm.git.mirror import Mirror
 from farm.job import limits
 from farm.job.limits import FREE_CANDIDATES
 from farm.job.scope import out_of_scope
-from farm.results.text import one_line, printable
 from farm.settings import settings
 from farm.store.database import Database, now
 from farm.store.jobs import JOB, check_job_limit, get_job, load_spec, set_state, update_job
 from farm.store.tables import Experiment, Job, Request, table
+from farm.text import one_line, printable
 from farm.words import JobState, Origin
 
 TEXT_CHARS = 2000

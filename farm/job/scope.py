@@ -80,7 +80,8 @@ def _beyond_its_part(spec: JobSpec, change: Change, repo: Path) -> str | None:
         return None
     if ABSENT in (change.old_mode, change.new_mode):
         return f"{change.path} may be edited, but not made or deleted"
-    from farm.job.plugin_edits import beyond_description, beyond_hook  # late, as it loads YAML
+    from farm.job.plugin.edits import beyond_description  # late, as it loads YAML
+    from farm.job.plugin.hooks import beyond_hook
 
     before, after = read_blobs(repo, (change.old_blob, change.new_blob))
     if plugin.hook and not plugin.trigger:

@@ -1,7 +1,7 @@
 """What submitting reads from the database, and writes to it."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from farm.git.branch import branch_name, next_name, rename
 from farm.git.command import is_url, resolve
 from farm.job.fixtures.content import LoadedFixture
 from farm.job.spec import JobSpec
-from farm.store import spend, work
+from farm.store import work
 from farm.store.database import Database, lock, now
 from farm.store.jobs import FIXTURE, JOB, check_job_limit, family, get_job, job_in, put_pack, set_state, update_job
 from farm.store.tables import Job, Trial, table
@@ -159,24 +159,3 @@ def follow_move(db: Database, name: str, repo: str) -> str:
             if not job_in(conn, repo, job.name):
                 update_job(conn, job.id, repo=repo, spec=job.spec | {"repo": repo})
     return f"The repo has moved from {old}, and its jobs carry on here."
-
-
-# One cap on several jobs that are started together.
-
-
-def shared_budgets(db: Database, specs: Sequence[JobSpec], usd: float | None = None) -> list[int | None]:
-    """The budget of each job, if any. `usd` is a cap on them all, and stands instead of `stop.shared`."""
-    sharing = [usd is not None or spec.stop.shared for spec in specs]
-    if usd is None and sum(sharing) < 2:
-        return [None] * len(specs)
-    with db.write() as conn:
-        budget = spend.add_budget(conn, usd or max(spec.stop.usd for spec in specs if spec.stop.shared))
-    return [budget if shares else None for shares in sharing]
-
-
-def count_earlier_spending(db: Database, budget_id: int | None, usd: float) -> None:
-    """So that the same command resumes under the same cap."""
-    if budget_id is not None:
-        with db.write() as conn:
-            row = spend.BUDGET.update().where(spend.BUDGET.c.id == budget_id)
-            conn.execute(row.values(spent_usd=spend.BUDGET.c.spent_usd + usd))

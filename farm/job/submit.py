@@ -12,20 +12,20 @@ from farm.git.branch import branch_name, branches, real_mirror
 from farm.git.command import is_url, resolve
 from farm.git.snapshot import BaseSnapshot
 from farm.job import limits, storing
-from farm.job.checkout import CheckedOutJob, base_commit_of, check_uncommitted, clone
-from farm.job.file import load_job, read_text, refuse
+from farm.job.checks.checkout import CheckedOutJob, base_commit_of, check_uncommitted, clone
+from farm.job.checks.leaks import VisibleFiles
+from farm.job.checks.protection import protected_patterns, unnamed_patterns
+from farm.job.file.load import load_job, read_utf8, refuse
+from farm.job.file.rules import nothing_checks_the_result, problems_of_a_new_job
 from farm.job.fixtures.load import load_fixtures
-from farm.job.leaks import VisibleFiles
-from farm.job.protection import protected_patterns, unnamed_patterns
-from farm.job.rules import nothing_checks_the_result, problems_of_a_new_job
 from farm.job.spec import JobSpec, StopSpec
 from farm.job.storing import follow_move, rename_old_branches
 from farm.model.checks import check_models
 from farm.model.roles import measuring_models
-from farm.results.text import printable
 from farm.store.database import Database
 from farm.store.jobs import has_live_owner, job_in, load_spec
 from farm.store.tables import Job
+from farm.text import printable
 from farm.words import JobState
 
 SCOPE_KEYS = {"edit", "steering", "propose"}  # those that bear on what is protected, and may change
@@ -94,7 +94,7 @@ def _check_out(file: Path, spec: JobSpec, base: str, scratch: Path, say: Callabl
         found = next((root / spec.steering for root in roots if (root / spec.steering).is_file()), None)
         if not found:
             raise FarmError(f"steering: there is no file {spec.steering}. Give it from the repo's root.")
-        steering = read_text(found, limits.STEERING_BYTES)
+        steering = read_utf8(found, limits.STEERING_BYTES)
     return CheckedOutJob(file, spec, roots[0], fixtures, say, steering)
 
 

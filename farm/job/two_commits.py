@@ -10,11 +10,11 @@ from farm.git.command import git, is_url, repo_root, resolve, try_git
 from farm.git.snapshot import BaseSnapshot
 from farm.git.trees import Entry, compare_trees, pack, write_commit, write_tree
 from farm.job import storing
-from farm.job.checkout import CheckedOutJob
-from farm.job.file import load_job
+from farm.job.checks.checkout import CheckedOutJob
+from farm.job.checks.leaks import VisibleFiles
+from farm.job.checks.protection import protected_patterns
+from farm.job.file.load import load_job
 from farm.job.fixtures.load import load_fixtures
-from farm.job.leaks import VisibleFiles
-from farm.job.protection import protected_patterns
 from farm.job.scope import out_of_scope
 from farm.job.spec import JobSpec
 from farm.job.submit import settle_same_output

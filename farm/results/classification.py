@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
-from farm.results.text import count
 from farm.results.wording import is_graded_by_answer
 from farm.store import reading
 from farm.store.reading import Job
+from farm.text import count
 from farm.words import Purpose
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator
 
 from farm.evidence import Gain
-from farm.results.text import count, dollars, duration, escape_for_github, figures, first_few, one_line
 from farm.results.wording import gain_words, split_name
+from farm.text import count, dollars, duration, escape_for_github, figures, first_few, one_line
 
 LIMITS = {"pairs": "pairs", "minutes": "time", "usd": "money"}
 

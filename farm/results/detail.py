@@ -3,7 +3,6 @@
 from collections import Counter
 
 from farm.results.records import Run, to_json
-from farm.results.text import count, dollars, duration, figure, figures
 from farm.results.wording import (
     commit_of,
     gain_words,
@@ -15,6 +14,7 @@ from farm.results.wording import (
     standing_text,
 )
 from farm.store.reading import Experiment, Job, Trial
+from farm.text import count, dollars, duration, figure, figures
 from farm.words import Origin, Status
 
 VERDICTS = {

@@ -7,9 +7,9 @@ from rich.text import Text
 from farm.results.detail import experiment_facts, trace_parts
 from farm.results.records import Run
 from farm.results.terminal import STYLES, new_console, new_table, print_facts, print_table
-from farm.results.text import count, digits_for, duration, figure, one_line, printable, shorten
 from farm.results.wording import commit_of, reason_of, score_of, split_name
 from farm.store.reading import Experiment, Job, Trial
+from farm.text import count, digits_for, duration, figure, one_line, printable, shorten
 from farm.words import Outcome
 
 TRIALS_SHOWN = 60

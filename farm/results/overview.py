@@ -7,10 +7,10 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from farm.results import wording
-from farm.results.text import count, figure, figures, one_line, percent, shorten
 from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import Job
+from farm.text import count, figure, figures, one_line, percent, shorten
 from farm.words import JobState, Split, Status
 
 Tone = Literal["failed", "attention", "active", "gained", "quiet"]

@@ -14,11 +14,11 @@ from sqlalchemy import Connection
 from farm.results.overview import overviews
 from farm.results.summary import summarise
 from farm.results.terminal import STYLES, jobs_table, new_console, print_summary
-from farm.results.text import figures, one_line, shorten
 from farm.results.wording import failed_gate, plateau_of, score_of, stages_text
 from farm.store import reading
 from farm.store.database import Database
 from farm.store.reading import Experiment, Job
+from farm.text import figures, one_line, shorten
 from farm.words import Origin, Status
 
 # A job's verdicts as they come, each as one status line.

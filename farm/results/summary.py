@@ -11,11 +11,11 @@ from sqlalchemy import Connection
 from farm.evidence import Gain, Scoreboard
 from farm.results import wording
 from farm.results.overview import Overview, change_text, measured_means, overview_of
-from farm.results.text import count, dollars, duration, escape_for_github, figures
 from farm.results.wording import branch_of, gain_words, maximises, metric_of, split_name, standing_text
 from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import Experiment, Job
+from farm.text import count, dollars, duration, escape_for_github, figures
 from farm.words import JobState, Split, Status
 
 if TYPE_CHECKING:

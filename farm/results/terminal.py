@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from farm.results.overview import Overview
-from farm.results.text import count, dollars, one_line, printable
+from farm.text import count, dollars, one_line, printable
 from farm.words import Status
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from farm.evidence import Gain, Score, Standing
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
-from farm.results.text import count, digits_for, dollars, figure, figures
 from farm.store.reading import Experiment, Job
+from farm.text import count, digits_for, dollars, figure, figures
 from farm.words import MEASURED, MODEL_USAGE, JobState, Origin, Outcome, Split, Status
 
 if TYPE_CHECKING:

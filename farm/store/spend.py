@@ -3,13 +3,14 @@
 A model call has a known highest cost. A command that reports its own cost has none, so its past runs stand in for one.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, false, select
 
 from farm.errors import OverBudget
-from farm.job.spec import StopSpec
-from farm.store.database import lock
+from farm.job.spec import JobSpec, StopSpec
+from farm.store.database import Database, lock
 from farm.store.jobs import JOB, family, update_job
 from farm.store.tables import Budget, Json, Reservation, table
 
@@ -178,3 +179,21 @@ def _caps(conn: Connection, job_id: int) -> list[Cap]:
 def _jobs_under(conn: Connection, cap: Cap) -> set[int]:
     roots = [cap.job_id] if cap.job_id else conn.scalars(select(JOB.c.id).where(JOB.c.budget_id == cap.budget_id)).all()
     return {member for root in roots for member in family(conn, root)}
+
+
+def shared_budgets(db: Database, specs: Sequence[JobSpec], usd: float | None = None) -> list[int | None]:
+    """The budget of each job, if any. `usd` is a cap on them all, and stands instead of `stop.shared`."""
+    sharing = [usd is not None or spec.stop.shared for spec in specs]
+    if usd is None and sum(sharing) < 2:
+        return [None] * len(specs)
+    with db.write() as conn:
+        budget = add_budget(conn, usd or max(spec.stop.usd for spec in specs if spec.stop.shared))
+    return [budget if shares else None for shares in sharing]
+
+
+def count_earlier_spending(db: Database, budget_id: int | None, usd: float) -> None:
+    """So that the same command resumes under the same cap."""
+    if budget_id is not None:
+        with db.write() as conn:
+            row = BUDGET.update().where(BUDGET.c.id == budget_id)
+            conn.execute(row.values(spent_usd=BUDGET.c.spent_usd + usd))

@@ -14,9 +14,9 @@ from sqlmodel import col, select
 from farm.evidence import Gain, Weakness
 from farm.job.spec import JobSpec, PluginSpec
 from farm.messages import Failure, ProposalOrder
-from farm.results.text import count
 from farm.results.wording import gain_size, gain_words
 from farm.store.tables import Experiment, Job
+from farm.text import count
 from farm.words import Status
 from scheduler.briefs.advice import ADVICE, ConvergenceSignal, convergence_signals
 from scheduler.briefs.excerpts import Excerpt, ExcerptReader

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from farm.results.text import one_line, printable, shorten
 from farm.templates import templates
+from farm.text import one_line, printable, shorten
 
 CUT = "\n[…]\n"
 CONTEXT_CHARS = 80

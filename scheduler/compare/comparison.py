@@ -7,7 +7,8 @@ from random import Random
 from typing import NamedTuple
 
 from farm.evidence import Gain
-from farm.job.spec import AcceptSpec, Guard, parse_guard
+from farm.job.file.values import Guard, parse_guard
+from farm.job.spec import AcceptSpec
 from farm.results.comparison import Finding
 from farm.words import Split
 from scheduler.proof.bet import ERROR_RATE, Bet

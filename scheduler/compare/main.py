@@ -21,9 +21,9 @@ from farm.errors import FarmError, Outage
 from farm.job.two_commits import TwoCommits, store_two_commits
 from farm.messages import TrialOrder
 from farm.results.comparison import CompareResult, Finding, SplitResult, as_markdown, as_text
-from farm.results.text import printable
 from farm.store.database import open_database
 from farm.store.jobs import get_job
+from farm.text import printable
 from scheduler.compare.comparison import Comparison, Pair
 from scheduler.search.budget import trial_timeout
 from scheduler.service.orders import SEED_LIMIT

@@ -7,7 +7,8 @@ from enum import StrEnum
 from math import sqrt
 from typing import Protocol
 
-from farm.job.spec import AcceptSpec, Guard, parse_guard
+from farm.job.file.values import Guard, parse_guard
+from farm.job.spec import AcceptSpec
 from farm.words import Split
 from scheduler.proof.bet import Bet
 from scheduler.proof.sample import Mean

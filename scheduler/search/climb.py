@@ -1,6 +1,7 @@
 """Takes each change through its screen, onto the tip or to a verdict."""
 
-from farm.job.spec import AcceptSpec, parse_guard
+from farm.job.file.values import parse_guard
+from farm.job.spec import AcceptSpec
 from farm.words import Origin, Purpose, Status
 from scheduler.proof.rule import breaks
 from scheduler.search import tuning

@@ -9,10 +9,10 @@ from farm.git.branch import cherry_pick, is_published, publish, real_mirror
 from farm.git.command import git_text
 from farm.job.requests import EXPERIMENT
 from farm.results import wording
-from farm.results.text import figure
 from farm.store.database import Database
 from farm.store.jobs import JOB, get_job, load_spec, lock_if_owned, update_job
 from farm.store.tables import Experiment, Job
+from farm.text import figure
 from farm.words import Split
 from scheduler.briefs.text import render, short_line
 from scheduler.search.state import Keep

@@ -16,6 +16,7 @@ from farm.errors import FarmError, Outage, OverBudget
 from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import forecast_job, mean_and_margin, pays_for_models
 from farm.job.submit import submit
+from farm.results.check import CheckedTrial, CheckReport, print_report
 from farm.settings import settings
 from farm.store.database import open_database
 from farm.store.jobs import load_spec
@@ -23,7 +24,6 @@ from farm.store.tables import Fixture
 from farm.words import CPU_SECONDS, WALL_SECONDS, Split
 from workers.context import Context
 from workers.meter import Meter
-from workers.process.check_report import CheckedTrial, CheckReport, show
 from workers.reported_cost import reported_cost
 from workers.trial.context import TrialResult
 from workers.trial.scores import figures_in
@@ -142,9 +142,5 @@ def main() -> None:
     if request.as_json:
         print(report.model_dump_json(indent=2))
     else:
-        show(report)
+        print_report(report)
     sys.exit(report.score is None)
-
-
-if __name__ == "__main__":
-    main()

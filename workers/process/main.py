@@ -148,7 +148,3 @@ def main() -> None:
         log.exception("It cannot go on")
         status = 1
     os._exit(status)  # a slot may be stuck in a call to a model, which would keep the interpreter from ending
-
-
-if __name__ == "__main__":
-    main()

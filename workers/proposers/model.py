@@ -13,8 +13,8 @@ from farm.model.caller import Caller
 from farm.model.chat import Json, ask, tool
 from farm.model.roles import prompt_file
 from farm.model.service import TooLong
-from farm.results.text import dollars
 from farm.store.tables import Fixture
+from farm.text import dollars
 from workers.context import Context
 from workers.prompts import render
 from workers.proposers import UncheckedProposal

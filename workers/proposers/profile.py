@@ -11,14 +11,14 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from farm.job.scope import path_refusal
 from farm.messages import ProposalOrder
-from farm.results.text import one_line, printable
 from farm.store.database import lock
 from farm.store.jobs import memos_on, put_memo
 from farm.store.tables import Fixture
+from farm.text import cut_middle, one_line, printable
 from farm.words import CPU_SECONDS
 from workers.context import Context, Memos
 from workers.crashes import Crash, failure_of
-from workers.prompts import render, shortened
+from workers.prompts import render
 from workers.reported_cost import reported_cost
 from workers.trial.baseline import measures_speed
 from workers.workspace.workspace import Workspace
@@ -85,7 +85,7 @@ def _by_command(context: Context, commit: str, command: str, fixture: Fixture | 
         done = ws.run(command, timeout=_timeout(context), env=ws.place_fixtures([fixture] if fixture else []))
     if failure := failure_of("profile", done):
         return Profile(text=printable(f"{failure.cause}\n{failure.detail}"))
-    text = shortened(printable(done.stdout.strip() or done.stderr.strip()), LONGEST_OUTPUT)
+    text = cut_middle(printable(done.stdout.strip() or done.stderr.strip()), LONGEST_OUTPUT)
     return Profile(text=text, hot_spots=[f"the {rank} entry whose code you may edit" for rank in RANKS])
 
 

@@ -7,8 +7,8 @@ from farm.errors import OverBudget
 from farm.git.trees import compare_trees
 from farm.job.scope import out_of_scope
 from farm.messages import Failure, Proposal, ProposalOrder
-from farm.results.text import one_line, printable
 from farm.store.tables import Fixture
+from farm.text import one_line, printable
 from workers.context import Context
 from workers.crashes import Crash
 from workers.prompts import render

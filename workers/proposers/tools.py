@@ -11,9 +11,10 @@ from farm.messages import Failure
 from farm.model.cache import text_block
 from farm.model.chat import Json, ToolCall, describe_errors, tool_result
 from farm.store.tables import Fixture
+from farm.text import cut_middle
 from workers.context import Context
 from workers.crashes import Crash
-from workers.prompts import render, shortened
+from workers.prompts import render
 from workers.proposers.editor import Editor, ToolError
 
 FAILED_TURNS = 3  # in a row, after which the proposal is given up
@@ -143,9 +144,8 @@ class Shell:
             self._seconds_left -= time.monotonic() - start
         ending = "timed out" if done.timed_out else f"exit status {done.exit}"
         left = f"{max(0, self._seconds_left):.0f} s of shell time left"
-        return (
-            f"{shortened(done.stdout.rstrip(), LONGEST_OUTPUT)}\n[{ending} after {done.seconds:.2f} s; {left}]".lstrip()
-        )
+        output = cut_middle(done.stdout.rstrip(), LONGEST_OUTPUT)
+        return f"{output}\n[{ending} after {done.seconds:.2f} s; {left}]".lstrip()
 
 
 class ToolServer:

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from farm.errors import FarmError
 from farm.job.figures import convert, kind_of
 from farm.messages import Failure
-from farm.results.text import duration
 from farm.store.tables import Fixture
+from farm.text import duration
 from farm.words import CPU_SECONDS, MEASURED
 from workers.context import Context, Memos
 from workers.trial.checks import fewer_tests

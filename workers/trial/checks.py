@@ -9,16 +9,16 @@ from pydantic import BaseModel, Field
 
 from farm.git.command import git_text
 from farm.git.trees import Entry, write_tree
+from farm.job.checks.protection import TESTS
 from farm.job.figures import tests_passed
 from farm.job.fixtures.content import ArchiveMember, archive, place_input
-from farm.job.protection import TESTS
 from farm.job.scope import matches
 from farm.messages import Failure
 from farm.model.roles import review_model
 from farm.store.tables import Fixture
+from farm.text import cut_middle
 from workers.context import Context, Memos
 from workers.crashes import Crash, failure_of
-from workers.prompts import shortened
 from workers.sandboxes.output import clip
 from workers.trial.outputs import COMPARED_BYTES, Outputs
 from workers.workspace.build_cache import time_limit
@@ -74,7 +74,7 @@ class Counterexample(BaseModel):
 
     def describe(self, difference: str) -> str:
         given = self.input
-        text = shortened(given.script or str(given.fixture), SHOWN_CHARACTERS)
+        text = cut_middle(given.script or str(given.fixture), SHOWN_CHARACTERS)
         return f"{given.why[:300]} {difference} The {'script' if given.script else 'input'}:\n{text}".strip()
 
     def _fixture(self, given: str | dict[str, str]) -> Fixture:

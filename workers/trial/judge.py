@@ -21,8 +21,9 @@ from farm.model.caller import Caller
 from farm.model.chat import Json, Reply, ask, describe_errors, tool
 from farm.model.service import Rejected, TooLong
 from farm.store.tables import Fixture
+from farm.text import cut_middle
 from workers.crashes import Crash
-from workers.prompts import render, shortened
+from workers.prompts import render
 from workers.trial.context import TrialContext
 from workers.workspace.worktrees.files import regular_files
 
@@ -113,7 +114,7 @@ def _reference(trial: TrialContext, path: str) -> str:
     content = trial.read_base(path)
     if content is None:
         raise FarmError(f"The judge's reference {path} is not in the base commit. Commit it, or mend its path.")
-    return shortened(content.decode("utf-8-sig", errors="replace"), LONGEST_REFERENCE)
+    return cut_middle(content.decode("utf-8-sig", errors="replace"), LONGEST_REFERENCE)
 
 
 def _ask_judge(
@@ -180,7 +181,7 @@ def work_in(output: Path, stdout: str) -> dict[str, str]:
     texts = {name: text for name, text in texts.items() if text.strip()}
     room = MOST_CHARACTERS
     for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
-        texts[name] = shortened(texts[name], room // (len(texts) - done))
+        texts[name] = cut_middle(texts[name], room // (len(texts) - done))
         room -= len(texts[name])
     return texts
 
@@ -189,7 +190,7 @@ def _text(path: Path) -> str:
     size = path.stat().st_size
     if size > LARGEST_FILE or b"\0" in (content := path.read_bytes()):
         return f"[{size:,} bytes that cannot be shown as text]"
-    return shortened(content.decode("utf-8-sig", errors="replace"), 2 * MOST_CHARACTERS)
+    return cut_middle(content.decode("utf-8-sig", errors="replace"), 2 * MOST_CHARACTERS)
 
 
 def _verdict_tool(dimensions: Sequence[str]) -> Json:
@@ -237,7 +238,7 @@ def _passage(quote: str, work: Mapping[str, str]) -> str:
             before = text[max(0, start - AROUND_QUOTE) : start].rpartition("\n\n")[2]
             after = text[end : end + AROUND_QUOTE].partition("\n\n")[0]
             headings = HEADING.findall(text, 0, start + len(text[start:].partition("\n")[0]))
-            lines = (before + shortened(text[start:end], LONGEST_QUOTE) + after).strip().splitlines()
+            lines = (before + cut_middle(text[start:end], LONGEST_QUOTE) + after).strip().splitlines()
             where = f'{name}, under "{headings[-1].strip()}"' if headings else name
             return f"In {where}:" + "".join(f"\n> {line}" for line in lines)
     return ""

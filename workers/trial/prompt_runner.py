@@ -14,8 +14,8 @@ from farm.model.caller import Caller
 from farm.model.chat import ask
 from farm.model.roles import prompt_file
 from farm.model.service import Rejected, TooLong
-from farm.results.text import printable
 from farm.store.database import Database
+from farm.text import printable
 from workers.crashes import Crash
 from workers.trial.context import TrialContext
 from workers.workspace.worktrees.files import file_inside

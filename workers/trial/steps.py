@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from farm.errors import FarmError
 from farm.job.figures import tests_passed
+from farm.job.file.rules import only_output_can_check
 from farm.job.fixtures.content import place_expected, place_input
-from farm.job.rules import only_output_can_check
 from farm.messages import Failure, Trace, TrialOrder
 from farm.store.tables import Fixture
 from farm.words import MEASURED, WALL_SECONDS, Outcome

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.git.command import try_git
+from farm.job.file.values import parse_mount, parse_size
 from farm.job.scope import path_refusal
 from farm.job.shell import named_paths
-from farm.job.spec import JobSpec, parse_mount, parse_size
+from farm.job.spec import JobSpec
 from farm.settings import worktrees_folder
 from farm.store.tables import Job
 from workers.sandboxes import toolchain

@@ -9,15 +9,15 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
 
 from farm.errors import OverBudget
-from farm.gate.markdown import read_text
 from farm.git.command import git, nul_separated
 from farm.init.plugin import uses
 from farm.init.plugin.plans import JobPlan
-from farm.job.rules import PLUGIN_METRICS
+from farm.job.file.rules import PLUGIN_METRICS
 from farm.job.spec import VARIABLES_FILE, CallSpec, JobSpec, Text
 from farm.model.caller import Caller
 from farm.model.chat import ask, describe_errors, tool
 from farm.templates import templates
+from farm.text import read_text
 from farm.words import MODEL_USAGE
 
 HELD_IN_TASKS, HELD_OUT_TASKS = 3, 2

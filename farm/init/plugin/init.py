@@ -21,12 +21,12 @@ from farm.init.plugin.jobs import (
     write_tasks,
 )
 from farm.init.plugin.plans import JobPlan, Skip, parse_targets, plan_group
-from farm.job.file import load_job
+from farm.job.file.load import load_job
 from farm.job.fixtures.load import load_fixtures
 from farm.job.forecast import forecast
 from farm.job.spec import DEFAULT_MODEL, VARIABLES_FILE, JobSpec, StopSpec
 from farm.model.providers import provider_of
-from farm.results.text import count, dollars, figure, one_line
+from farm.text import count, dollars, figure, one_line
 from farm.words import Split
 
 Say = Callable[[str], None]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import tomlkit
 
-from farm.gate.markdown import parse, read_text
+from farm.gate.markdown import parse
 from farm.init.plugin import arckit, uses
 from farm.init.plugin.drafts import HELD_IN_TASKS, Requests, Rubric, Task
 from farm.init.plugin.plans import JobPlan
-from farm.job.file import parse_toml
+from farm.job.file.load import parse_toml
 from farm.job.scope import literal
 from farm.job.spec import (
     DEFAULT_RUBRIC,
@@ -30,6 +30,7 @@ from farm.job.spec import (
     SandboxSpec,
     StopSpec,
 )
+from farm.text import read_text
 from farm.words import Split
 
 MIN_DELTA, TARGET = 0.3, 9.5  # on the judge's scale of 1 to 10

@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 from farm.errors import FarmError
 from farm.init.plugin import arckit, uses
-from farm.job.plugin import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
-from farm.job.plugin_edits import HookEntry
+from farm.job.plugin.hooks import HookEntry
+from farm.job.plugin.parts import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
 from farm.job.spec import HOOKS_FILE
 
 # The targets: the words after `farm init`, such as `command requirements adr mode:full`.

@@ -4,8 +4,8 @@ import re
 from pathlib import PurePosixPath
 
 from farm.errors import FarmError
-from farm.job.plugin import Part, Plugin
-from farm.job.plugin_edits import HookEntry, read_entries
+from farm.job.plugin.hooks import HookEntry, read_entries
+from farm.job.plugin.parts import Part, Plugin
 from farm.job.spec import HOOKS_FILE
 
 SHORTEST = 200  # characters of instructions that leave something to improve

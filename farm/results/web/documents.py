@@ -11,9 +11,9 @@ from farm.results.overview import Overview, overviews
 from farm.results.progress import in_order_of_verdict
 from farm.results.records import runs_of
 from farm.results.summary import group_by_landing, summarise
-from farm.results.text import printable
 from farm.store import reading
 from farm.store.reading import Experiment, Fixture, Job, Trial
+from farm.text import printable
 from farm.words import Origin, Split, Status
 
 Json = dict[str, Any]

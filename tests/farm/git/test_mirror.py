@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from farm.git.merge import keep_both_insertions
 from farm.git.mirror import Mirror
-from farm.git.trees import keep_both_insertions
 from tests.farm.job.repos import edit, files, run_git
 
 LINES = b"".join(b"line %d\n" % number for number in range(9))

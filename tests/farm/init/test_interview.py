@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from farm.job.file import load_job
+from farm.job.file.load import load_job
 from farm.job.scope import matches
 from tests.farm.results.conftest import cli
 

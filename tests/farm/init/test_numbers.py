@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from farm.init.baseline import DIRECTIONS, BaselineRun, kind_by_name, meant_by, numbers_in
+from farm.init.numbers import DIRECTIONS, kind_by_name, meant_by, numbers_in
+from farm.results.check import CheckReport
 from workers.trial.scores import figures_in, read_output
 
 COVERAGE = "Name   Stmts   Miss  Cover\na.py   4   1   75%\nb.py   4   0  100%\nTOTAL  8   1   {}%\n3 passed in 0.5s"
@@ -10,7 +11,7 @@ GO = "BenchmarkJoin-2 \t 540\t 218 ns/op\nBenchmarkSplit-2 \t 540\t {} ns/op\nok
 
 
 def meant(goal, stdout):
-    return meant_by(goal, numbers_in(BaselineRun(stdout=stdout, figures=figures_in(stdout)), goal))
+    return meant_by(goal, numbers_in(CheckReport(stdout=stdout, figures=figures_in(stdout)), goal))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from farm.errors import FarmError
-from farm.job.protection import protected_scripts
+from farm.job.checks.protection import protected_scripts
 from farm.job.scope import out_of_scope, path_refusal
 from farm.job.spec import JobSpec
 from farm.store.jobs import load_spec

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from benchmarks.stored_job import commit_id, store_job
-from farm.results.export import PAGES, short_commit
-from farm.results.text import escape_markdown, one_line
+from farm.results.export import PAGES
+from farm.results.tsv import short_commit
+from farm.text import escape_markdown, one_line
 from tests.farm.results.conftest import FORMULA, store_story, story
 
 

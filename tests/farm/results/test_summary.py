@@ -20,11 +20,11 @@ from farm.git.trees import Entry, write_tree
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
 from farm.job.spec import EvaluateSpec
 from farm.job.submit import submit
-from farm.results.text import figures, percent
 from farm.results.wording import gain_words, maximises
 from farm.store import reading
 from farm.store.jobs import update_job
 from farm.store.reading import Job
+from farm.text import figures, percent
 from farm.words import MEASURED, MODEL_USAGE, Status
 from tests.conftest import FARM
 from tests.farm.results.conftest import store_failures, store_landings, store_story

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from farm.errors import FarmError, Outage
 from farm.job.fixtures.content import expected_text
-from farm.job.plugin import MANIFEST, Part, Plugin
-from farm.job.plugin_edits import loads_plugin, started_part, works_in_repo
+from farm.job.plugin.edits import loads_plugin, started_part, works_in_repo
+from farm.job.plugin.parts import MANIFEST, Part, Plugin
 from farm.job.scope import matches
 from farm.job.spec import TOOL_CALLS_FILE, PluginSpec
 from farm.messages import Failure

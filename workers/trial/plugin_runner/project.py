@@ -8,10 +8,10 @@ import tomllib
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.gate.markdown import read_text
 from farm.job.scope import matches
 from farm.job.spec import VARIABLES_FILE
 from farm.messages import Failure
+from farm.text import read_text
 from workers.crashes import Crash
 from workers.workspace.worktrees.edits import is_ignore_pattern
 from workers.workspace.worktrees.files import cleared, empty, is_regular, regular_files

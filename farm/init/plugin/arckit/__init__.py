@@ -11,7 +11,7 @@ import yaml
 
 from farm.gate.arckit import stage_of
 from farm.gate.markdown import Document
-from farm.job.plugin import Part, Plugin
+from farm.job.plugin.parts import Part, Plugin
 from farm.job.spec import VARIABLES_FILE
 from farm.templates import templates
 from farm.words import Split

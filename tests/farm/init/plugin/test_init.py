@@ -12,9 +12,9 @@ from farm.gate.arckit import check_arckit
 from farm.gate.markdown import parse
 from farm.init.plugin.arckit import write_fixtures
 from farm.init.plugin.init import init_plugin
-from farm.job.file import load_job
-from farm.job.plugin import MANIFEST, MARKETPLACE, split_front_matter
-from farm.job.plugin_edits import beyond_hook
+from farm.job.file.load import load_job
+from farm.job.plugin.hooks import beyond_hook
+from farm.job.plugin.parts import MANIFEST, MARKETPLACE, split_front_matter
 from farm.job.spec import StopSpec
 from tests.scripted_model import Fault, Reply, ScriptedModel, call, verdict
 from tests.scripted_plugin import NOTES, acts, draft, write

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from farm.job.figures import Figure
 from farm.job.forecast import SPREAD, Forecast
 from farm.messages import Failure, Trace
-from farm.results.text import count, dollars, duration, figure, one_line, printable
+from farm.text import count, dollars, duration, figure, one_line, printable
 from farm.words import WALL_SECONDS, Outcome, Split
 
 TAIL_CHARACTERS = 4000
@@ -64,6 +64,11 @@ class CheckReport(BaseModel):
     cap_usd: float = Field(0, exclude=True)
     slots: int = Field(0, exclude=True)
 
+    @property
+    def problem(self) -> str:
+        """Why there is no score."""
+        return self.error or "\n".join(f"{failure.cause}\n{failure.detail}".strip() for failure in self.failures[:1])
+
     def add(self, trial: CheckedTrial, trace: Trace) -> None:
         self.trials.append(trial)
         self.seconds = statistics.fmean(trial.seconds for trial in self.trials)
@@ -73,7 +78,7 @@ class CheckReport(BaseModel):
         self.stdout, self.stderr = trace.stdout[-TAIL_CHARACTERS:], trace.stderr[-TAIL_CHARACTERS:]
 
 
-def show(report: CheckReport) -> None:
+def print_report(report: CheckReport) -> None:
     if report.error:
         print(f"Error: {printable(report.error)}", file=sys.stderr)
     elif report.score is None:

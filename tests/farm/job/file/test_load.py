@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from farm.errors import FarmError
-from farm.job.file import ANY_NAME, known_keys, load_job, load_jobs
+from farm.job.file.explain import ANY_NAME, known_keys
+from farm.job.file.load import load_job, load_jobs
 from tests.farm.job.repos import job_text
 
 
@@ -98,7 +99,7 @@ def test_two_files_may_not_be_one_job(make_repo):
 
 
 def test_the_manual_names_every_key():
-    manual = (Path(__file__).parents[3] / "docs/job-file.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/job-file.md").read_text()
     keys = [key for key in known_keys() if key[-1] != ANY_NAME]
     assert [".".join(key) for key in keys if not re.search(rf"[`.\[]{key[-1]}[`\]]", manual)] == []
 

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import yaml
 
 from farm.errors import FarmError
-from farm.gate.markdown import read_text
 from farm.git.command import git, nul_separated
+from farm.text import read_text
 
 MANIFEST, MARKETPLACE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 PROJECT_FOLDER = ".claude"

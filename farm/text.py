@@ -1,8 +1,9 @@
-"""Numbers and foreign text, made fit to show."""
+"""Numbers and foreign text, made fit to show: to a person, or to a model."""
 
 import math
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -85,3 +86,14 @@ def count(number: int, noun: str) -> str:
 def first_few(names: Iterable[str], most: int = 5) -> str:
     ordered = sorted(names)
     return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+
+
+def read_text(path: Path) -> str:
+    """Whatever the file holds: bytes that are not UTF-8 are replaced."""
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def cut_middle(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-(most // 2) :]}"

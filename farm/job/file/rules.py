@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from farm.job.file.values import allowing
 from farm.job.scope import matches
 from farm.job.shell import TEST_COMMAND
-from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec, allowing
+from farm.job.spec import EvaluateSpec, FixturesSpec, JobSpec
 from farm.model.roles import review_model
 from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS
 

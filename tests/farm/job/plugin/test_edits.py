@@ -7,7 +7,7 @@ import pytest
 from farm.errors import FarmError
 from farm.git.command import git_text
 from farm.git.trees import Change
-from farm.job.file import load_job
+from farm.job.file.load import load_job
 from farm.job.scope import out_of_scope
 from farm.job.submit import submit
 from tests.workers.trial.plugin_runner.conftest import example_files

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.git.command import git, is_url, nul_separated, resolve, try_git
-from farm.job.file import parse_toml
+from farm.job.file.load import parse_toml
 from farm.job.fixtures.load import FixtureSet
 from farm.job.scope import is_protected, literal, matches
 from farm.job.shell import evaluator_paths
 from farm.job.spec import JobSpec
-from farm.results.text import first_few
+from farm.text import first_few
 
 CLONE_SECONDS = 1800
 INSTALLED = ["node_modules/", "bin/", ".venv/", "venv/"]  # ignored programs that the machine provides

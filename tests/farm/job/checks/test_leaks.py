@@ -15,8 +15,8 @@ import xlsxwriter
 
 from farm.errors import FarmError
 from farm.git.trees import list_tree
+from farm.job.checks.quotes import named_after_fixtures, quoting_fixtures
 from farm.job.fixtures.content import ArchiveMember, LoadedFixture, archive
-from farm.job.leaks import named_after_fixtures, quoting_fixtures
 from farm.words import Split
 from tests.farm.job.repos import files, job_text
 
@@ -111,7 +111,7 @@ def test_a_leak_is_refused_until_it_is_hidden_or_called_public(make_repo, hand_i
 
 
 def test_a_case_is_found_where_two_pieces_of_a_large_file_meet(monkeypatch):
-    monkeypatch.setattr("farm.job.leaks.PIECE_BYTES", 10)
+    monkeypatch.setattr("farm.job.checks.quotes.PIECE_BYTES", 10)
     drafts = rows([("held in", "a"), ("I was charged twice for one order", "b")])
     assert quoting_fixtures(drafts, [("log", b"x " * 20 + b"I was charged twice for one order")])
 

@@ -6,7 +6,7 @@ from farm.errors import FarmError
 from farm.init.answers import Answers
 from farm.init.ask_table import ask_table
 from farm.init.interview import Dialogue, Interview
-from farm.init.suggest import RepoFiles
+from farm.init.repo_files import RepoFiles
 
 
 @pytest.fixture

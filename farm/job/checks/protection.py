@@ -9,11 +9,12 @@ from pathlib import Path, PurePosixPath
 from farm.errors import FarmError
 from farm.git.snapshot import BaseSnapshot
 from farm.git.trees import SYMLINK
-from farm.job.leaks import VisibleFiles
+from farm.job.checks.leaks import VisibleFiles
+from farm.job.file.values import allowing
 from farm.job.scope import is_protected, literal, matches
 from farm.job.shell import evaluator_paths
-from farm.job.spec import JobSpec, allowing
-from farm.results.text import first_few
+from farm.job.spec import JobSpec
+from farm.text import first_few
 from farm.words import MEASURED
 
 TESTS = [
@@ -135,6 +136,6 @@ def _check_edits_matter(visible: VisibleFiles, editable: list[str]) -> None:
     if prompt and not evaluate.verify and os.path.normpath(prompt) not in editable:
         raise FarmError(f"edit: no change can matter, as a trial reads only {prompt}. List that file in `edit`.")
     if evaluate.plugin and editable:
-        from farm.job.plugin_edits import check_plugin_edits  # late, as it loads YAML
+        from farm.job.plugin.edits import check_plugin_edits  # late, as it loads YAML
 
         check_plugin_edits(job.spec, job.root, visible.paths, editable, visible.snapshot.contents)
