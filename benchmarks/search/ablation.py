@@ -1,21 +1,28 @@
-"""What each tuned number is worth: the search's results with it halved and doubled, on the virtual clock."""
+"""What each tuned number is worth: the search's results with it halved and doubled, on the virtual clock.
+
+Each row has the same seeds, so a cell that a number does not touch is equal to the first row's.
+"""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from unittest.mock import patch
 
-from benchmarks.search.judge import TRIAL_USD, landed
-from benchmarks.search.race import FIRST_SEED, farm
-from benchmarks.search.worlds import CLIMATES
+from benchmarks.search.judge import landed
+from benchmarks.search.race import FIRST_SEED, GOAL, MOST_RUNS
+from benchmarks.search.virtual import Limits, VirtualFarm
+from benchmarks.search.worlds import CLIMATES, World
 from benchmarks.table_race.searches import play_farm
-from benchmarks.table_race.table import read_table
+from benchmarks.table_race.table import Table, read_table
 from benchmarks.table_race.task import Setup
 from scheduler.search import tuning
 
-WORLDS = ("default", "trade-offs", "one timing")
+WORLDS = ("default", "trade-offs", "no causes", "one timing", "pass/fail")
 NUMBERS: dict[str, float] = {name: value for name, value in vars(tuning).items() if name.isupper()}
+NEVER = 300  # the time that a job counts for if it does not reach the goal
 
 
 def variants(value: float) -> Iterator[float]:
@@ -27,34 +34,39 @@ def variants(value: float) -> Iterator[float]:
             yield type(value)(factor * value)
 
 
-def results(seeds: int, table_gain: Callable[[int], float] | None) -> str:
+def row(seeds: int, table: Table | None, setting: dict[str, float]) -> str:
     def first(count: int) -> range:
         return range(FIRST_SEED, FIRST_SEED + count)
 
-    races = {name: farm(CLIMATES[name], first(seeds), 16) for name in WORLDS}
-    cells = [f"{name} {race.time:3.0f} ({race.false_keeps:.1f})" for name, race in races.items()]
-    cells.append(f"judge {landed(first(6 * seeds), 100 * TRIAL_USD).good_edits:.0%}")
-    if table_gain:
-        cells.append(f"table {fmean(map(table_gain, first(seeds))):+.1f}")
+    cells = [f"{', '.join(f'{name} = {value:g}' for name, value in setting.items()) or 'as it is':32}"]
+    with patch.dict(vars(tuning), setting):
+        for name in WORLDS:
+            limits = Limits(goal=GOAL, runs=MOST_RUNS)
+            jobs = [VirtualFarm(World(CLIMATES[name], seed), limits).play() for seed in first(seeds)]
+            time = geometric_mean(min(job.time, NEVER) for job in jobs)
+            cells.append(f"{name} {time:3.0f} ({fmean(job.false_keeps for job in jobs):.1f})")
+        cells.append(f"judge {landed(first(15 * seeds), 25, min_delta=0.3).jobs:.0%}")
+        if table:
+            gains = (play_farm(table, Setup(classes=20, harm=0.15), 16, seed).gain for seed in first(seeds))
+            cells.append(f"table {fmean(gains):+.1f}")
     return "  ".join(cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="of tuned numbers; default: all")
-    parser.add_argument("--seeds", type=int, default=9)
+    parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--table", type=Path, nargs="+", help="a labelled table's files, as for table_race")
+    parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     if unknown := set(options.names) - set(NUMBERS):
         parser.error(f"no such number: {', '.join(sorted(unknown))}")
-    table = options.table and read_table(options.table)
-    table_gain = (lambda seed: play_farm(table, Setup(classes=20), 8, seed).gain) if table else None
-    print("Time to the goal (changes kept that bring nothing); good edits landed; points gained for $8")
-    print(f"{'as it is':28}", results(options.seeds, table_gain), flush=True)
-    for name in options.names or NUMBERS:
-        for value in variants(NUMBERS[name]):
-            with patch.object(tuning, name, value):
-                print(f"{f'{name} = {value:g}':28}", results(options.seeds, table_gain), flush=True)
+    table = options.table and read_table(options.table).commonest(20)
+    settings = [{name: value} for name in options.names or NUMBERS for value in variants(NUMBERS[name])]
+    print("Time to the goal (changes kept that bring nothing); jobs that gain for $25; points gained for $16")
+    with ProcessPoolExecutor(options.processes) as pool:
+        for line in pool.map(partial(row, options.seeds, table), [{}, *settings]):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

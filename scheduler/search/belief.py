@@ -41,6 +41,8 @@ GAINS = [
     *(Kind(signal, *shape) for signal in (Signal.SCORE, Signal.CPU) for shape in SHAPES),
     *(Kind(Signal.CAUSE, *shape) for shape in ((0.5, 1.0), (1.0, 1.0), (2.0, 1.0), (PLAIN, 1.0), (2.0, 0.4))),
 ]
+# A gain that few runs could show is given less weight, or each idle change would be screened to the limit.
+DETECTABLE = [min(1, kind.size**2 * kind.share) ** 2 for kind in GAINS]
 LOSSES = [Kind(Signal.SCORE, size, 1.0) for size in (0.06, 0.16, 0.4, 1.0, 2.5)]
 
 
@@ -115,7 +117,7 @@ class Belief:
         """The chance of any effect, before this change's own runs. It is never so sure that they could not matter."""
         counts, strength = self._counts, tuning.PRIOR_STRENGTH
         chance = (strength * self._chance + sum(counts[1:])) / (strength + sum(counts))
-        return min(max(chance, self._chance / 3 if self._kinds is GAINS else tuning.RISK), 1 - 2 * tuning.RISK)
+        return min(max(chance, tuning.RISK), 1 - 2 * tuning.RISK)
 
     @property
     def posterior(self) -> list[float]:

@@ -10,8 +10,6 @@ from scheduler.search import tuning
 from scheduler.search.state import Candidate, Ending, Trial
 
 REFUSALS_IN_A_ROW = 10
-FEWEST_COMPARISONS = 6
-FREE_SECONDS = 3600  # of one slot: a job whose runs cost no money is reckoned to have so long
 HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 OUT_OF_MONEY = Ending(JobState.BUDGET_EXHAUSTED, "What is left of the money would not pay for one more change.")
 OUT_OF_TIME = Ending(JobState.BUDGET_EXHAUSTED, "The time is used up (stop.minutes).")
@@ -104,14 +102,15 @@ class RunBudget:
     @cached_property
     def share_of_runs(self) -> float:
         """The most that the job can spare for one question."""
-        patient = min(tuning.FREE_RUNS, max(self.runs_in(seconds=FREE_SECONDS), tuning.FREE_RUNS / 10))
+        patient = min(tuning.FREE_RUNS, max(self.runs_in(seconds=tuning.FREE_SECONDS), tuning.FREE_RUNS / 10))
         return (self.all_runs if self.is_tight else min(self.all_runs, patient)) / tuning.QUESTIONS_PER_JOB
 
     @cached_property
     def question_limit(self) -> int:
         """The comparisons that one question may take: few where the job has few, or another candidate is cheap."""
         return max(
-            FEWEST_COMPARISONS, round(min(self.share_of_runs, tuning.QUESTION_TO_CANDIDATE * (1 + self.proposal_runs)))
+            tuning.FEWEST_COMPARISONS,
+            round(min(self.share_of_runs, tuning.QUESTION_TO_CANDIDATE * (1 + self.proposal_runs))),
         )
 
     @cached_property

@@ -14,7 +14,6 @@ from scheduler.search.state import Candidate, Edit, Memory, Trial, TrialRequest
 from scheduler.search.survey import Survey
 from scheduler.search.tip import FAILS, Tip
 
-RECHECKED = 2  # after so many changes in a row lose passes, as many of those below them are looked at again
 # Proposers read these reasons, so none holds a figure from held-out fixtures.
 REFUTED = {
     Purpose.SCREEN: "It showed no gain where it was aimed.",
@@ -202,7 +201,9 @@ class Climb:
         if not self._history.pass_fail:
             doubted = [each for each in passed if each.harms and each.harms.wants_another_look]
         else:  # passes are held against earlier tips, so these changes may have been blamed for the last ones' harm
-            doubted = [each for each in passed[-RECHECKED:] if each.looks < 2] * (self._harms_in_a_row >= RECHECKED)
+            doubted = [each for each in passed[-tuning.RECHECKED :] if each.looks < 2] * (
+                self._harms_in_a_row >= tuning.RECHECKED
+            )
         for screen in doubted:
             screen.look_again()
             self.screens[screen.candidate.number] = screen

@@ -15,7 +15,6 @@ from scheduler.search import tuning
 from scheduler.search.noise import SCORE, Noise, Rate
 from scheduler.search.state import Fixture, Trial
 
-RECENT_RUNS = 3  # runs remembered for each fixture
 # Asked for many times between two runs, so they are worked out once.
 CACHED = ("flakiness", "discrete", "exact", "failures_are_intermittent")
 
@@ -104,7 +103,7 @@ class History:
         if any(self._cleared.get(cause, 0) > clearings for cause in trial.causes):
             trial = replace(trial, causes=tuple(c for c in trial.causes if self._cleared.get(c, 0) <= clearings))
         if fixture not in self.recent:
-            self.recent[fixture] = deque(maxlen=RECENT_RUNS)
+            self.recent[fixture] = deque(maxlen=tuning.RECENT_RUNS)
             self.seen[self.split_of[fixture]].append(fixture)
         self.names_causes |= trial.score is not None and bool(trial.causes)
         if (recent := self.recent[fixture]) and not trial.causes and not self.named_causes(fixture):
@@ -186,7 +185,7 @@ class History:
     @cached_property
     def discrete(self) -> bool:
         """Whether scores mostly repeat exactly, so that a run is simply better, the same or worse."""
-        return self.pass_fail or self.flakiness < 0.25 or not self.noise.spread().overall
+        return self.pass_fail or self.flakiness < tuning.DISCRETE_UNDER or not self.noise.spread().overall
 
     @cached_property
     def exact(self) -> bool:

@@ -129,14 +129,14 @@ class Lander:
         earned = (budget.trials + budget.proposals - budget.proof_trials - memory.climbed) * (
             tuning.PAID_PROOF_SHARE if budget.is_tight else tuning.FREE_PROOF_SHARE
         )
-        cheap = budget.runs_in(usd=0.01 * budget.rules.usd, seconds=tuning.CHEAP_SECONDS)
+        cheap = budget.runs_in(usd=tuning.CHEAP_SHARE * budget.rules.usd, seconds=tuning.CHEAP_SECONDS)
         for count in range(1, len(ready) + 1):
             changes, whole = ready[:count], count == len(ready)
             numbers = [each.number for each in changes]
             if numbers == memory.tried[:count] and (memory.tried_last or not (last and whole)):
                 continue
             estimate = self._estimate(changes, last=last and whole)
-            again = memory.tried and memory.tried_gain and estimate.gain < 1.5 * memory.tried_gain.value
+            again = memory.tried and memory.tried_gain and estimate.gain < tuning.RETRY_GAIN * memory.tried_gain.value
             worthwhile = estimate.gain >= self.rule.min_delta and not again
             allowed = min(max(cheap, earned * count / len(memory.tip)), runs_left / 2)
             may_pass = max(self._fewest_runs(), estimate.runs / tuning.PROOF_OVERRUN) <= min(
@@ -160,7 +160,7 @@ class Lander:
         variance = noise**2 + tuning.SHRINKAGE * sum(expected.variance for expected in expectations)
         if history.pass_fail:  # a pair differs by 1 or not at all, and a real edit loses some passes for those it wins
             gain = gain / (1 + gain)
-            variance = max(variance, history.flakiness + 1.5 * gain - gain**2)
+            variance = max(variance, history.flakiness + gain)
         if changes[0].evidence.simplification:
             # Each may hide a loss under its margin, so the margin shrinks, or a run of them would wear the score down.
             kept = sum(c.evidence.simplification and c.status is Status.KEEP for c in self._tip.candidates.values())
@@ -194,7 +194,7 @@ class Lander:
         }
         # A time or a cost has no upper bound, so there a rare loss is worth looking for longer.
         seconds = tuning.CHEAP_SECONDS * (tuning.AMPLE_PAIRS if history.relative else 2)
-        cheap = budget.runs_in(usd=0.02 * budget.rules.usd, seconds=seconds) / 2
+        cheap = budget.runs_in(usd=2 * tuning.CHEAP_SHARE * budget.rules.usd, seconds=seconds) / 2
         least = int(min(tuning.AMPLE_PAIRS, cheap))
         required = sum(min(size, FIRST_FIXTURES) for split, size in sizes.items() if split is not estimate.split)
         wanted = max(tuning.PROOF_OVERRUN * estimate.pairs * (1 + (last and budget.is_tight)), least, FIRST_FIXTURES)

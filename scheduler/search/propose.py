@@ -75,7 +75,7 @@ class Planner:
             wants_traces = bool(history.names_causes or history.failure_causes) and stuck and not self._memory.redo
         if wants_traces:
             head = next((each.commit for each in reversed(tip.stack) if each.status is not Status.SCREENING), None)
-            width = min(slots, 2 * tuning.FAILURES_SHOWN) if budget.is_tight else slots
+            width = slots
             request_for_trace = self._survey.next_trace(head or tip.best, width)
             if request_for_trace or (self._survey.pending and not (idle and focus and focus.weakness)):
                 return request_for_trace

@@ -184,7 +184,7 @@ class GainQuestion(Question):
 
     @property
     def _least_runs(self) -> float:
-        return 1 + (self._budget.is_tight if self.purpose is Purpose.SCREEN else self._history.dealt)
+        return 1 + self._history.dealt
 
     @property
     def _aims_at_failures(self) -> bool:

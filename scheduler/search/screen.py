@@ -7,7 +7,7 @@ from statistics import fmean
 from farm.words import Outcome, Purpose, Split
 from scheduler.proof.sample import as_gain
 from scheduler.search import tuning
-from scheduler.search.belief import GAINS, LOSSES, Belief
+from scheduler.search.belief import DETECTABLE, GAINS, LOSSES, Belief
 from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.question import GainQuestion, HarmQuestion, Question
@@ -27,9 +27,7 @@ class Screen:
     ) -> None:
         self._tolerance = tolerance
         self.candidate, self._history, self._budget, self._beliefs = candidate, history, budget, beliefs
-        evidence = max(1, budget.question_limit / tuning.EVIDENCE)
-        self._detectable = [min(1, evidence * kind.size**2 * kind.share) ** 2 for kind in GAINS]
-        self.helps = self._gain_question(Purpose.SCREEN, candidate.targets, tuning.HELPS, self._detectable)
+        self.helps = self._gain_question(Purpose.SCREEN, candidate.targets, tuning.HELPS, DETECTABLE)
         self.helps.causes = [candidate.weakness] if candidate.weakness else []
         self.generalises: GainQuestion | None = None
         self.harms: HarmQuestion | None = None
@@ -114,7 +112,7 @@ class Screen:
         if history.pass_fail and history.dealt:  # failures may be stale, or luck, so they are run on both commits
             fixtures = candidate.targets
         # A few fixtures out of many were chosen for the change, and the others may share far less in its gain.
-        weights = self._detectable if history.is_large(Split.HELD_IN) else self.helps.belief.fit
+        weights = DETECTABLE if history.is_large(Split.HELD_IN) else self.helps.belief.fit
         self.generalises = self._gain_question(Purpose.HOLD_OUT, fixtures, tuning.GENERALISES, weights)
         self.generalises.causes = candidate.mends or self.helps.causes
         aimed = {*alike, *candidate.targets, *fixtures}

@@ -10,7 +10,6 @@ from scheduler.search.budget import RunBudget
 from scheduler.search.history import History
 from scheduler.search.state import Trial, TrialRequest
 
-STABLE_STREAK = 40  # passes in a row, after which a failure is more likely the change's doing than the fixture's
 SURE_SAMPLE = 200  # fixtures, from which a mean that is far beyond a target need not be checked on the rest
 
 
@@ -39,7 +38,9 @@ class Survey:
         """The last few baseline runs change little in what is mined, and are not waited for."""
         runs = [self._history.runs(self._root, fixture) for fixture in self._sample]
         settled = sum(bool(trials) and not self._may_be_flaky(trials) for trials in runs)
-        return bool(self._scored or self._reaches_gate) and (self.complete or settled >= 0.7 * len(runs))
+        return bool(self._scored or self._reaches_gate) and (
+            self.complete or settled >= tuning.BASELINE_WAIT * len(runs)
+        )
 
     @property
     def knows_noise(self) -> bool:
@@ -90,14 +91,16 @@ class Survey:
             not history.pass_fail
             or history.exact
             or not self.complete
-            or limit < 2 * STABLE_STREAK
+            or limit < 2 * tuning.STABLE_STREAK
             or self._repeats > 2 * limit
         ):
             return None
         out = Counter(request.fixture for request in self.pending)
         passing = sorted(filter(history.passes, history.seen[Split.HELD_IN]), key=history.streak, reverse=True)
         short = (
-            f for f in passing[: tuning.FAILURES_SHOWN] if history.streak(f) + out[f] < STABLE_STREAK and out[f] < 4
+            f
+            for f in passing[: tuning.FAILURES_SHOWN]
+            if history.streak(f) + out[f] < tuning.STABLE_STREAK and out[f] < 4
         )
         return next((TrialRequest(Purpose.RECHECK, None, 0, fixture, (best,)) for fixture in short), None)
 
@@ -162,7 +165,9 @@ class Survey:
 
     @property
     def _wanted_repeats(self) -> int:
-        return min(tuning.REPEATS * (1 + 2 * self._history.pass_fail), self._budget.question_limit - 4)
+        """Two at least, and a job with few runs takes no more."""
+        wanted = tuning.PASS_FAIL_REPEATS if self._history.pass_fail else tuning.REPEATS
+        return min(wanted, 2 + self._budget.question_limit - tuning.FEWEST_COMPARISONS)
 
     @staticmethod
     def _may_be_flaky(trials: list[Trial]) -> bool:

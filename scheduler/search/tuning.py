@@ -6,6 +6,13 @@
 # Runs that judge no change: enough failures for the first briefs, and repeats that show how much scores vary.
 BASELINE_SAMPLE = 32
 REPEATS = 8
+PASS_FAIL_REPEATS = 24
+# The part of the baseline that the first proposals wait for: the rest changes little in what is mined.
+BASELINE_WAIT = 0.7
+# Runs remembered for each fixture, so that a failure which comes and goes is not forgotten.
+RECENT_RUNS = 3
+# Scores that differ between two runs less often than this are compared as better, the same or worse.
+DISCRETE_UNDER = 0.25
 # The part of a large held-out split that the climb may run. The proof draws from the rest.
 VALIDATION_SHARE = 0.25
 
@@ -39,13 +46,21 @@ LIKELY_PASS_FAIL = 0.6
 GIVE_UP = 0.35
 # Each plain side effect that a job meets adds so many times a question's runs to its search for the next.
 EFFORT_PER_HARM = 5
-# No question takes more than one such part of the job's runs, nor so many times what another candidate would cost.
+# After so many changes in a row lose passes, as many of those below them are looked at again.
+RECHECKED = 2
+# Passes in a row, after which a failure is more likely the change's doing than the fixture's.
+STABLE_STREAK = 40
+# The comparisons that a question may take in any job: fewer would miss most gains.
+FEWEST_COMPARISONS = 6
+# Beyond those, none takes more than one such part of the job's runs, nor so many times another candidate's cost.
 QUESTIONS_PER_JOB = 40
 QUESTION_TO_CANDIDATE = 7
 # The squared standard deviations that a question's runs must be able to add up to, for an effect to be sought.
 EVIDENCE = 12
 # The runs that a job is reckoned to have, where they cost no money and little time.
 FREE_RUNS = 4000
+# The seconds of one slot that it is reckoned to have, where they cost no money and are slow.
+FREE_SECONDS = 3600
 
 # What proofs may take as the job goes, for each run of the climb: of free runs, and of those that cost money. An
 # early landing leaves the later, smaller gains to be proven by themselves, which a tight job cannot afford.
@@ -59,8 +74,11 @@ SHRINKAGE = 0.7
 PROOF_OVERRUN = 3.0
 # Pairs that a proof takes where they are cheap: they miss a loss on one run in eight once in 70 proofs.
 AMPLE_PAIRS = 32
-# Time in one slot that is not worth saving by proving changes together, or on fewer pairs.
+# Time in one slot, and a share of the money, that are not worth saving by proving changes together or on fewer pairs.
 CHEAP_SECONDS = 12.0
+CHEAP_SHARE = 0.01
+# A tip that a proof left undecided is tried again once it seems to gain so many times as much: each try costs alpha.
+RETRY_GAIN = 1.5
 # The last measurement's part of the money, and the half-width, as a share of the gain, at which it may stop.
 MEASURE_SHARE = 0.06
 PRECISION = 0.15
