@@ -133,11 +133,10 @@ class Lander:
         for count in range(1, len(ready) + 1):
             changes, whole = ready[:count], count == len(ready)
             numbers = [each.number for each in changes]
-            if numbers == memory.tried[:count] and (memory.tried_last or not (last and whole)):
+            if numbers == memory.tried[:count] and (memory.tried_last or not whole):
                 continue
             estimate = self._estimate(changes, last=last and whole)
-            again = memory.tried and memory.tried_gain and estimate.gain < tuning.RETRY_GAIN * memory.tried_gain.value
-            worthwhile = estimate.gain >= self.rule.min_delta and not again
+            worthwhile = estimate.gain >= self.rule.min_delta
             allowed = min(max(cheap, earned * count / len(memory.tip)), runs_left / 2)
             may_pass = max(self._fewest_runs(), estimate.runs / tuning.PROOF_OVERRUN) <= min(
                 runs_left, tuning.FREE_RUNS
@@ -169,6 +168,8 @@ class Lander:
             return Estimate(0, 1, split, inf, inf)
         square = gain**2 + variance
         pairs = 2 * log(1 / memory.errors.alpha(last=last)) * square / gain**2
+        if memory.tried_gain and not last and memory.tried == [each.number for each in changes]:
+            pairs = max(pairs, memory.tried_gain.runs)  # that many could not tell
         first = MOST_FOR_SIMPLIFICATION if changes[0].evidence.simplification else FIRST_FIXTURES
         sizes = {each: min(len(history.fixtures[each]), first) for each in (Split.HELD_IN, Split.HELD_OUT)}
         splits = [each for each in sizes if each is split or (sizes[each] and each is Split.HELD_OUT and noise)]

@@ -77,8 +77,6 @@ AMPLE_PAIRS = 32
 # Time in one slot, and a share of the money, that are not worth saving by proving changes together or on fewer pairs.
 CHEAP_SECONDS = 12.0
 CHEAP_SHARE = 0.01
-# A tip that a proof left undecided is tried again once it seems to gain so many times as much: each try costs alpha.
-RETRY_GAIN = 1.5
 # The last measurement's part of the money, and the half-width, as a share of the gain, at which it may stop.
 MEASURE_SHARE = 0.06
 PRECISION = 0.15
