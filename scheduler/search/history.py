@@ -148,11 +148,11 @@ class History:
     def has_room(self, fixture: int) -> bool:
         if not self.pass_fail or self.top == self.bottom:
             return True
-        return any(trial.score is None or self.sign * trial.score < self.top for trial in self._current(fixture))
+        return any(trial.score is None or self.sign * trial.score < self.top for trial in self.current(fixture))
 
     def causes(self, fixture: int) -> dict[str, Trial]:
         """Each cause that the fixture has lately shown, with its last trace."""
-        return {cause: trial for trial in self._current(fixture) for cause in trial.causes}
+        return {cause: trial for trial in self.current(fixture) for cause in trial.causes}
 
     def passes(self, fixture: int) -> bool:
         return self.recent[fixture][-1].score == (self.sign > 0)
@@ -233,7 +233,7 @@ class History:
         for name in CACHED:
             vars(self).pop(name, None)
 
-    def _current(self, fixture: int) -> Iterable[Trial]:
+    def current(self, fixture: int) -> Iterable[Trial]:
         recent = self.recent[fixture]
         return recent if self.failures_are_intermittent else (recent[-1],)
 

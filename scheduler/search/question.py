@@ -152,13 +152,15 @@ class GainQuestion(Question):
             gains = self.gain.value > 0 and (sample or self.effect > 0)
         else:
             gains = sample or not self.gains or self.effect > 0
-        passes = gains and self._gains_on_balance and chance > (tuning.LIKELY if first else 1 - tuning.RISK)
-        if history.pass_fail:  # the search for side effects costs far more than another proposal
-            least = tuning.LIKELY_PASS_FAIL if first else tuning.LIKELY
-        else:
-            least = min(0.5, self.belief.prior) if first else 0.5
-        likely = gains and chance > least
-        return passes, chance < give_up, likely
+        if first:  # where runs pass or fail, the search for side effects costs far more than another proposal
+            sure, likely = tuning.LIKELY, tuning.LIKELY_PASS_FAIL if history.pass_fail else min(0.5, self.belief.prior)
+        elif not history.pass_fail:
+            sure, likely = 1 - tuning.RISK, 0.5
+        elif history.is_large(Split.HELD_IN):
+            sure, likely = 1 - tuning.RISK, tuning.LIKELY
+        else:  # the parent is not run beside it, and a few of its failures may pass more often than most do
+            sure, likely = 1 - tuning.RISK**2, 1 - tuning.RISK
+        return gains and self._gains_on_balance and chance > sure, chance < give_up, gains and chance > likely
 
     @property
     def _gains_on_balance(self) -> bool:

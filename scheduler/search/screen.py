@@ -76,7 +76,9 @@ class Screen:
         before = references[-1] if references and not by_recent else history.recent[fixture][-1]
         question.pending.discard(request)
         question.runs.append((fixture, after))
-        question.take(fixture, [before] if history.pass_fail else references, after, paired=len(trials) == 2)
+        if history.pass_fail:
+            references = list(history.current(fixture)) if by_recent else [before]
+        question.take(fixture, references, after, paired=len(trials) == 2)
         self._expected_failures += 1 if before.score is None else history.failures.of(0.01)
         self.suspect = None if self.suspect == fixture else self.suspect
         if after.score is None:
