@@ -1,6 +1,7 @@
 """What each tuned number is worth: the search's results with it halved and doubled, on the virtual clock.
 
-Each row has the same seeds, so a cell that a number does not touch is equal to the first row's.
+Each row has the same seeds, so a cell that a number does not touch is equal to the first row's. They are the seeds
+for tuning, which the other benchmarks leave out.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from statistics import fmean, geometric_mean
 from unittest.mock import patch
 
 from benchmarks.search.judge import landed
-from benchmarks.search.race import FIRST_SEED, GOAL, MOST_RUNS
+from benchmarks.search.race import GOAL, MOST_RUNS
 from benchmarks.search.virtual import Limits, VirtualFarm
 from benchmarks.search.worlds import CLIMATES, World
 from benchmarks.table_race.searches import play_farm
@@ -35,19 +36,16 @@ def variants(value: float) -> Iterator[float]:
 
 
 def row(seeds: int, table: Table | None, setting: dict[str, float]) -> str:
-    def first(count: int) -> range:
-        return range(FIRST_SEED, FIRST_SEED + count)
-
     cells = [f"{', '.join(f'{name} = {value:g}' for name, value in setting.items()) or 'as it is':32}"]
     with patch.dict(vars(tuning), setting):
         for name in WORLDS:
             limits = Limits(goal=GOAL, runs=MOST_RUNS)
-            jobs = [VirtualFarm(World(CLIMATES[name], seed), limits).play() for seed in first(seeds)]
+            jobs = [VirtualFarm(World(CLIMATES[name], seed), limits).play() for seed in range(seeds)]
             time = geometric_mean(min(job.time, NEVER) for job in jobs)
             cells.append(f"{name} {time:3.0f} ({fmean(job.false_keeps for job in jobs):.1f})")
-        cells.append(f"judge {landed(first(15 * seeds), 25, min_delta=0.3).jobs:.0%}")
+        cells.append(f"judge {landed(range(15 * seeds), 25, min_delta=0.3).jobs:.0%}")
         if table:
-            gains = (play_farm(table, Setup(classes=20, harm=0.15), 16, seed).gain for seed in first(seeds))
+            gains = (play_farm(table, Setup(classes=20), 16, seed).gain for seed in range(2 * seeds))
             cells.append(f"table {fmean(gains):+.1f}")
     return "  ".join(cells)
 

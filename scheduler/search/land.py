@@ -148,6 +148,12 @@ class Lander:
     def _fewest_runs(self) -> int:
         return 2 * sum(min(FIRST_FIXTURES, len(pool)) for pool in self._pools(Split.HELD_IN, 0).values())
 
+    def _ample_pairs(self) -> int:
+        """A time or a cost has no upper bound, so there a rare loss is worth looking for longer."""
+        seconds = tuning.CHEAP_SECONDS * (tuning.AMPLE_PAIRS if self._history.relative else 2)
+        cheap = self._budget.runs_in(usd=2 * tuning.CHEAP_SHARE * self._budget.rules.usd, seconds=seconds)
+        return int(min(tuning.AMPLE_PAIRS, cheap / 2))
+
     def _estimate(self, changes: list[Candidate], *, last: bool) -> Estimate:
         history, memory, noise = self._history, self._memory, self._history.noise.spread().overall
         expectations = [
@@ -174,7 +180,7 @@ class Lander:
         sizes = {each: min(len(history.fixtures[each]), first) for each in (Split.HELD_IN, Split.HELD_OUT)}
         splits = [each for each in sizes if each is split or (sizes[each] and each is Split.HELD_OUT and noise)]
         runs = 2 * (sum(sizes.values()) + sum(max(0, pairs - sizes[each]) for each in splits))
-        return Estimate(gain, square, split, pairs, runs)
+        return Estimate(gain, square, split, pairs, max(runs, 2 * self._ample_pairs()))
 
     def _pools(self, split: Split, first_unseen: int, *, whole: bool = False) -> dict[Split, list[int]]:
         history = self._history
@@ -193,10 +199,7 @@ class Lander:
         sizes = {
             split: len(pool) for split, pool in self._pools(estimate.split, first_unseen, whole=simplifies).items()
         }
-        # A time or a cost has no upper bound, so there a rare loss is worth looking for longer.
-        seconds = tuning.CHEAP_SECONDS * (tuning.AMPLE_PAIRS if history.relative else 2)
-        cheap = budget.runs_in(usd=2 * tuning.CHEAP_SHARE * budget.rules.usd, seconds=seconds) / 2
-        least = int(min(tuning.AMPLE_PAIRS, cheap))
+        least = self._ample_pairs()
         required = sum(min(size, FIRST_FIXTURES) for split, size in sizes.items() if split is not estimate.split)
         wanted = max(tuning.PROOF_OVERRUN * estimate.pairs * (1 + (last and budget.is_tight)), least, FIRST_FIXTURES)
         most = max(
