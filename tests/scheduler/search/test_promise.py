@@ -78,3 +78,17 @@ def test_every_kind_of_world_is_climbed_with_little_luck(name):
     outcomes = [VirtualFarm(World(CLIMATES[name], seed), Limits(16, 40, runs=5000)).play() for seed in range(3)]
     assert sum(outcome.gain for outcome in outcomes) / 3 > 0.2
     assert sum(outcome.false_landings for outcome in outcomes) <= 1
+
+
+def race(world, seeds):
+    return [VirtualFarm(World(CLIMATES[world], seed), Limits(goal=0.7, runs=4000)).play() for seed in seeds]
+
+
+def test_a_tip_whose_proof_could_not_tell_is_tried_again():
+    assert all(outcome.gain >= 0.7 for outcome in race("one timing", range(200, 215)))
+
+
+def test_lucky_passes_seldom_keep_a_change_or_stall_a_job():
+    outcomes = race("pass/fail", range(200, 220))
+    assert sum(outcome.gain >= 0.7 for outcome in outcomes) >= 17
+    assert sum(outcome.false_keeps for outcome in outcomes) <= 12
