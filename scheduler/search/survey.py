@@ -73,7 +73,7 @@ class Survey:
 
     def explore_held_out(self, *, validation: bool, beyond: bool) -> bool:
         """Run the best on more of held-out, to find fixtures with a weakness. Gives whether that is under way."""
-        history, limit = self._history, self._budget.question_limit
+        history, limit = self._history, max(self._budget.question_limit, round(self._budget.share_of_runs))
         reach = history.fixtures[Split.HELD_OUT] if beyond else history.validation if validation else []
         unrun = [fixture for fixture in reach[: 4 * limit] if fixture not in history.recent]
         self._exploring.update(dict.fromkeys(unrun[: tuning.BASELINE_SAMPLE // 2]))
