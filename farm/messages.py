@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from farm.words import Outcome
 
+SEED_LIMIT = 2**31  # fits every language's integers, and NumPy's seeds
+
 
 class Failure(BaseModel):
     cause: str

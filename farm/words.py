@@ -1,13 +1,15 @@
 """The farm's vocabulary, as it is stored and shown."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
+Json = dict[str, Any]
 SandboxChoice = Literal["auto", "docker", "bwrap", "none"]
 
 WALL_SECONDS, CPU_SECONDS, MEMORY_MB = "wall_seconds", "cpu_seconds", "memory_mb"
 MEASURED = (WALL_SECONDS, CPU_SECONDS, MEMORY_MB)  # the metrics that every sandbox takes of `run`
-MODEL_USAGE = ("cost_usd", "input_tokens", "output_tokens")  # of the calls that `run` or a runner makes
+COST_USD = "cost_usd"
+MODEL_USAGE = (COST_USD, "input_tokens", "output_tokens")  # of the calls that `run` or a runner makes
 
 
 class Split(StrEnum):
@@ -101,3 +103,16 @@ class WorkState(StrEnum):
     CANCELLED = "cancelled"
     OVER_BUDGET = "over-budget"
     FAILED = "failed"  # a FarmError, or outages past the retry limit
+
+
+def branch_name(job_name: str) -> str:
+    return f"farm/{job_name}/best"
+
+
+def next_name(job_name: str) -> str:
+    return f"farm/{job_name}/next"
+
+
+def is_maximised(metric: str, direction: str | None) -> bool:
+    """Unless the job says otherwise, what the farm measures or counts should fall, and any other metric rise."""
+    return direction == "max" if direction else metric not in (*MEASURED, *MODEL_USAGE)

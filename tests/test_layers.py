@@ -64,12 +64,14 @@ def test_there_is_no_import_circle():
     graphlib.TopologicalSorter(graph).prepare()  # its CycleError lists the circle
 
 
-def test_no_class_name_has_two_meanings():
+def test_no_class_or_type_name_has_two_meanings():
     places = defaultdict(set)
     for path in (path for package in MAY_IMPORT for path in (ROOT / package).rglob("*.py")):
         for node in ast.parse(path.read_bytes()).body:
             if isinstance(node, ast.ClassDef):
                 places[node.name].add(path.relative_to(ROOT).as_posix())
+            elif isinstance(node, ast.Assign) and re.match(r"(?:[A-Z][a-z]+)+ = (?!TypeVar)", ast.unparse(node)):
+                places[ast.unparse(node.targets[0])].add(path.relative_to(ROOT).as_posix())
     assert places["Job"] == {"farm/store/tables.py", "farm/api.py"}
     assert {name: paths for name, paths in places.items() if len(paths) > 1 + (name in NAMED_TWICE)} == {}
 

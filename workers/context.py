@@ -12,8 +12,8 @@ from sqlmodel import col, select
 from farm.git.mirror import Mirror
 from farm.store.database import Database, persistently
 from farm.store.jobs import get_job, get_memo, memos_on, put_memo
-from farm.store.tables import Fixture, Json
-from farm.words import Split
+from farm.store.tables import Fixture
+from farm.words import Json, Split
 from workers.meter import Meter
 from workers.workspace.provider import WorkspaceProvider
 from workers.workspace.workspace import JobContext, Workspace

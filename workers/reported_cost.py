@@ -9,9 +9,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from farm.git.command import try_git
+from farm.words import COST_USD
 from workers.context import Context
 
-COST_USD = "cost_usd"
 LARGEST_SCRIPT = 1 << 20
 
 _unexpected: set[tuple[str, str]] = set()  # jobs' commands that reported a cost, though nothing spoke of one

@@ -11,12 +11,12 @@ from farm.job.shell import named_paths
 from farm.messages import Review, ReviewOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Json, Reply, ToolCall, ask, describe_errors, tool, tool_result
+from farm.model.chat import Reply, ToolCall, ask, describe_errors, tool, tool_result
 from farm.model.roles import review_model
 from farm.model.service import TooLong
 from farm.store.tables import Fixture
 from farm.text import one_line, printable
-from farm.words import MEASURED
+from farm.words import MEASURED, Json
 from workers.context import Context, Memos
 from workers.crashes import Crash
 from workers.prompts import render

@@ -12,7 +12,6 @@ from sqlalchemy import Row, select
 
 from benchmarks.chaos.records import rows
 from benchmarks.cluster.world import mended, true_score
-from farm.git.branch import branch_name, next_name
 from farm.git.command import git_text, resolve, try_git
 from farm.git.mirror import Mirror
 from farm.git.trees import list_tree
@@ -20,7 +19,7 @@ from farm.store.database import Database
 from farm.store.jobs import FIXTURE, JOB
 from farm.store.tables import Experiment, Job, Trial, table
 from farm.store.work import WORK
-from farm.words import JobState, Origin, Outcome, Status, WorkState
+from farm.words import JobState, Origin, Outcome, Status, WorkState, branch_name, next_name
 
 TRIAL, EXPERIMENT = table(Trial), table(Experiment)
 FINISHED = select(WORK.c["id", "lease", "host", "finished_at"]).where(WORK.c.state == WorkState.DONE)

@@ -34,7 +34,7 @@ Slots = Annotated[
         help="How many trials and proposals run at once. By default one for each CPU, and at least 4.",
     ),
 ]
-Sandbox = Annotated[
+SandboxFlag = Annotated[
     SandboxChoice,
     Option(help="What isolates candidates. With `none` they can do all that you can."),
 ]
@@ -42,7 +42,7 @@ AllowMount = Annotated[
     list[str] | None, Option(metavar="PATH", help="What jobs may mount; `PATH:rw` lets them write. Repeatable.")
 ]
 AllowEnv = Annotated[list[str] | None, Option(metavar="NAME", help="A variable that jobs may inherit. Repeatable.")]
-Label = Annotated[list[str] | None, Option(help="Take jobs that ask for this in `sandbox.labels`. Repeatable.")]
+LabelFlag = Annotated[list[str] | None, Option(help="Take jobs that ask for this in `sandbox.labels`. Repeatable.")]
 Cpus = Annotated[float | None, Option(min=0, help="The most CPUs that a trial may ask for. By default the machine's.")]
 Gpus = Annotated[
     str | None,

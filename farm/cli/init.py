@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from farm.cli.flags import Sandbox
+from farm.cli.flags import SandboxFlag
 from farm.errors import FarmError
 from farm.init.answers import Answers, parse_seconds
 from farm.init.ask_limits import ask_limits, write_job
@@ -55,7 +55,7 @@ def init(
     model: Annotated[str | None, Option(help="The model that proposes, and that runs a prompt or plugin.")] = None,
     proposer: Annotated[str | None, Option(help="A command that proposes, instead of a model.")] = None,
     trial_usd: Annotated[float | None, Option(min=0, help="A trial's cost, if known.", rich_help_panel=PLUGIN)] = None,
-    sandbox: Sandbox = "auto",
+    sandbox: SandboxFlag = "auto",
     trying: Annotated[bool, Option("--try/--no-try", help="Run one trial, to read its numbers.")] = True,
     yes: Annotated[bool, Option("--yes", "-y", help="Ask nothing, and take every suggestion.")] = False,
     force: Annotated[bool, Option("--force", help="Replace a job file of the same name.")] = False,

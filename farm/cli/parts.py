@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from farm.cli.flags import AllowEnv, AllowMount, Cpus, Gpus, Label, Sandbox, Slots
+from farm.cli.flags import AllowEnv, AllowMount, Cpus, Gpus, LabelFlag, SandboxFlag, Slots
 from farm.embedded.local import scheduler_command
 from farm.embedded.options import WorkerOptions
 from farm.embedded.process import exec_command
@@ -24,8 +24,8 @@ MetricsPort = Annotated[int | None, Option(min=1, max=65535, help="Serve Prometh
 
 def up(
     slots: Slots = None,
-    sandbox: Sandbox = "auto",
-    label: Label = None,
+    sandbox: SandboxFlag = "auto",
+    label: LabelFlag = None,
     cpus: Cpus = None,
     gpus: Gpus = None,
     allow_mount: AllowMount = None,
@@ -50,8 +50,8 @@ def up(
 
 def worker(
     slots: Slots = None,
-    sandbox: Sandbox = "auto",
-    label: Label = None,
+    sandbox: SandboxFlag = "auto",
+    label: LabelFlag = None,
     cpus: Cpus = None,
     gpus: Gpus = None,
     allow_mount: AllowMount = None,

@@ -123,9 +123,9 @@ def report(
     with open_database().read() as conn:
         job = reading.job_named(conn, name)
         if file.suffix.lower() in (".md", ".markdown"):
-            from farm.results.summary import as_markdown, summarise
+            from farm.results.summary import summarise, summary_markdown
 
-            page = as_markdown(summarise(conn, job))
+            page = summary_markdown(summarise(conn, job))
         else:
             from farm.results.web.page import render_report
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from farm.cli.flags import AllowEnv, AllowMount, AsJson, Gpus, Sandbox, Slots
+from farm.cli.flags import AllowEnv, AllowMount, AsJson, Gpus, SandboxFlag, Slots
 from farm.embedded.options import WorkerOptions
 from farm.embedded.process import exec_command, part_command
 from farm.embedded.run import run_jobs
@@ -18,7 +18,7 @@ from farm.errors import FarmError
 def run(
     files: Annotated[list[Path], Argument(metavar="JOB.toml...", help="The job files.")],
     slots: Slots = None,
-    sandbox: Sandbox = "auto",
+    sandbox: SandboxFlag = "auto",
     restart: Annotated[bool, Option("--restart", help="Begin anew; the old branch is kept, renamed.")] = False,
     usd: Annotated[float | None, Option(help="A cap on what these jobs spend together, in dollars.")] = None,
     allow_mount: AllowMount = None,
@@ -34,7 +34,7 @@ def run(
 
 def check(
     file: Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")],
-    sandbox: Sandbox = "auto",
+    sandbox: SandboxFlag = "auto",
     as_json: Annotated[bool, Option("--json", help="Print JSON, whose `score` is null on any failure.")] = False,
     repeats: Annotated[
         int, Option(min=1, max=1000, help="Run this many trials, and forecast noise, cost and time from them.")
@@ -72,7 +72,7 @@ def compare(
     as_json: AsJson = False,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also append the result here, in Markdown.")] = None,
     slots: Slots = None,
-    sandbox: Sandbox = "auto",
+    sandbox: SandboxFlag = "auto",
     allow_mount: AllowMount = None,
     allow_env: AllowEnv = None,
     gpus: Gpus = None,

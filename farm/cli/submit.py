@@ -7,7 +7,7 @@ import typer
 
 from farm.cli.flags import JobName
 from farm.errors import FarmError
-from farm.git.branch import branch_name, move_best, move_next, next_name, publish, replay
+from farm.git.branch import move_best, move_next, publish, replay
 from farm.git.command import is_url, repo_root, resolve, try_git
 from farm.job import submit as submission
 from farm.job.file.load import load_jobs
@@ -20,7 +20,7 @@ from farm.store.jobs import find_job, get_job, load_spec
 from farm.store.spend import count_earlier_spending, shared_budgets
 from farm.store.tables import Job
 from farm.text import printable
-from farm.words import JobState
+from farm.words import JobState, branch_name, next_name
 
 
 def submit(

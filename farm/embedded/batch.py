@@ -93,12 +93,8 @@ class JobBatch(ExitStack):
         by_default = self._options.sandbox == "auto" and not (spec.sandbox.image or os.getenv("FARM_DOCKER_IMAGE"))
         if by_default and sys.platform == "linux" and not shutil.which("bwrap"):
             print(f"{spec.name}: {NO_BUBBLEWRAP}", file=sys.stderr)
-        gpus, cpus = spec.sandbox.gpus, spec.sandbox.cpus or 0
-        if gpus and gpus > (found := len(self._options.devices())):
-            raise FarmError(
-                f"{spec.name} has sandbox.gpus = {gpus}, and {found} GPUs were found here. Name them with --gpus."
-            )
-        if cpus > machine_cpus():
+        self._options.require_gpus(spec.name, spec.sandbox.gpus)
+        if (cpus := spec.sandbox.cpus or 0) > machine_cpus():
             raise FarmError(
                 f"{spec.name} has sandbox.cpus = {cpus:g}, and this machine has {machine_cpus()}. Lower it."
             )

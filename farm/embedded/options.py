@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import asdict, dataclass, field
 
 from farm.embedded.process import part_command
+from farm.errors import FarmError
 from farm.settings import LONG_LIVED
 
 ANY_LABEL = "*"
@@ -52,3 +53,12 @@ class WorkerOptions:
 
     def devices(self) -> list[str]:
         return machine_gpus() if self.gpus is None else parse_gpus(self.gpus)
+
+    def require_gpus(self, job_name: str, wanted: int) -> list[str]:
+        """All of the worker's, for a job that wants any. Refuses one that wants more than there are."""
+        found = self.devices() if wanted else []
+        if len(found) < wanted:
+            raise FarmError(
+                f"{job_name} has sandbox.gpus = {wanted}, and {len(found)} GPUs were found here. Name them with --gpus."
+            )
+        return found

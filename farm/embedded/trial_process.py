@@ -41,9 +41,8 @@ class TrialProcess:
 
     def __init__(self, database_url: str, job: Job, spec: JobSpec, options: WorkerOptions) -> None:
         self.slots = 1 if spec.evaluate.runs_alone else options.slot_count()
-        each, devices = spec.sandbox.gpus, options.devices() if spec.sandbox.gpus else []
-        if len(devices) < each:
-            raise FarmError(f"The job asks for {each} GPUs, and this machine shows {len(devices)}.")
+        each = spec.sandbox.gpus
+        devices = options.require_gpus(spec.name, each)
         self.slots = min(self.slots, len(devices) // each) if each else self.slots
         gpus = [devices[slot * each : (slot + 1) * each] for slot in range(self.slots)]
         assignment = Assignment(database_url=database_url, job_id=job.id, options=options, gpus=gpus)

@@ -14,17 +14,10 @@ from farm.settings import settings
 from farm.store.database import Database
 from farm.store.jobs import has_pack, update_job
 from farm.store.tables import Job
+from farm.words import branch_name, next_name
 
 REMOTE_SECONDS = 60
 LOCK_SECONDS = 2  # git holds a branch's lock for milliseconds
-
-
-def branch_name(job_name: str) -> str:
-    return f"farm/{job_name}/best"
-
-
-def next_name(job_name: str) -> str:
-    return f"farm/{job_name}/next"
 
 
 def real_mirror(db: Database, job: Job) -> Mirror:

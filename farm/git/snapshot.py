@@ -48,10 +48,10 @@ class BaseSnapshot:
                 f"The repo has {len(self.files):,} files, and the limit is {limits.REPO_FILES:,}. {SIZE_ADVICE}"
             )
         size = sum(entry.size for entry in self.files.values())
-        limits.within(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
+        limits.check_size(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
         self._find_lfs_files()
         size += sum(lfs_size for _, lfs_size in self.lfs_files.values())
-        limits.within(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
+        limits.check_size(size, limits.REPO_BYTES, "The base commit", SIZE_ADVICE)
 
     def blobs_of(self, files: Iterable[Path]) -> set[str]:
         """The ids under which git could hold these files: as they are, with LF line ends, or as committed."""

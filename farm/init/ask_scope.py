@@ -10,7 +10,7 @@ from farm.init.answers import Answers
 from farm.init.ask_table import ask_table
 from farm.init.interview import Interview, joined_words, required, split_words
 from farm.init.numbers import WANTS_SPEED
-from farm.init.suggest import for_goal, suggestions, toolchain
+from farm.init.suggest import for_goal, project_commands, suggestions
 from farm.job.fixtures.files import find
 from farm.job.shell import TEST_COMMAND, named_paths
 
@@ -66,7 +66,7 @@ def _ask_command_or_prompt(interview: Interview, ways: list[str]) -> None:
 
 def _ask_commands(interview: Interview) -> None:
     answers, suggested, dialogue = interview.answers, interview.suggested, interview.dialogue
-    tools = toolchain(interview.repo, answers.run or "")
+    tools = project_commands(interview.repo, answers.run or "")
     if answers.setup is None:
         answers.setup = dialogue.ask(ASK_SETUP, "--setup", suggested.setup or tools.setup, str)
     skips_virtualenv = tools.setup and ".venv" not in answers.setup and "uv sync" not in answers.setup

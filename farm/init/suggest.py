@@ -23,7 +23,7 @@ NODE_INSTALLS = {
 }
 
 
-class Toolchain(NamedTuple):
+class ProjectCommands(NamedTuple):
     """How a repo's code is installed and tested."""
 
     setup: str
@@ -40,17 +40,17 @@ def _npm_scripts(repo: RepoFiles) -> dict[str, str]:
     return {}
 
 
-def _node(repo: RepoFiles) -> Toolchain | None:
+def _node(repo: RepoFiles) -> ProjectCommands | None:
     if "package.json" not in repo.files:
         return None
     install = next(command for file, command in NODE_INSTALLS.items() if file in repo.files)
     needed = re.search(r'"(?:dev|optional)?[dD]ependencies"\s*:\s*\{\s*"|"workspaces"', repo.text("package.json"))
     scripts = _npm_scripts(repo)
     tests, build = "npm test" * ("test" in scripts), "npm run -s build" * ("build" in scripts)
-    return Toolchain(install if needed else "", tests, "node:22", build=build)
+    return ProjectCommands(install if needed else "", tests, "node:22", build=build)
 
 
-def _python(repo: RepoFiles, command: str = "") -> Toolchain | None:
+def _python(repo: RepoFiles, command: str = "") -> ProjectCommands | None:
     if not (modules := repo.matching("*.py")):
         return None
     tests = repo.matching("test_*.py", "*_test.py", "tests.py")
@@ -72,10 +72,10 @@ def _python(repo: RepoFiles, command: str = "") -> Toolchain | None:
     )
     compiling = f"{python} -m compileall -q --invalidation-mode checked-hash {shlex.join(packages)} || true"
     build = compiling if packaged and setup and packages else ""
-    return Toolchain(setup, f"{python} -m pytest -q{named}" if tests else "", "", python, build)
+    return ProjectCommands(setup, f"{python} -m pytest -q{named}" if tests else "", "", python, build)
 
 
-def toolchain(repo: RepoFiles, command: str = "") -> Toolchain:
+def project_commands(repo: RepoFiles, command: str = "") -> ProjectCommands:
     """That of the command, or else of the repo."""
     node, python = _node(repo), _python(repo, command)
     if python and re.search(r"\b(python[\d.]*|pytest|uv)\b", command):
@@ -84,10 +84,10 @@ def toolchain(repo: RepoFiles, command: str = "") -> Toolchain:
         return known
     if "Cargo.toml" in repo.files:
         build = "cargo build --offline --release" * ("release" in command)
-        return Toolchain("cargo fetch", "cargo test --offline", "rust:1", build=build)
+        return ProjectCommands("cargo fetch", "cargo test --offline", "rust:1", build=build)
     if "go.mod" in repo.files:
-        return Toolchain("go mod download", "go test -count=1 -v ./...", "golang:1")
-    return Toolchain("", "make test" if re.search(r"(?m)^test *:", repo.text("Makefile")) else "", "")
+        return ProjectCommands("go mod download", "go test -count=1 -v ./...", "golang:1")
+    return ProjectCommands("", "make test" if re.search(r"(?m)^test *:", repo.text("Makefile")) else "", "")
 
 
 def _autoresearch(repo: RepoFiles) -> Iterator[Answers]:
@@ -105,7 +105,7 @@ def _autoresearch(repo: RepoFiles) -> Iterator[Answers]:
     lower = objective is not None and objective[1].lower().startswith(("low", "min"))
     limit = re.search(r"exceeds (\d+ minutes)", program)
     caches = set(re.findall(r"~/\.cache/[\w-]+", program + code)) - {"~/.cache/huggingface"}  # it holds a token
-    tools = _python(repo) or toolchain(repo)
+    tools = _python(repo) or project_commands(repo)
     yield Answers(
         name="research",
         goal=f"Get the {'lowest' if lower else 'highest'} {objective[2]}."
@@ -146,7 +146,7 @@ def _benchmarks(repo: RepoFiles) -> Iterator[Answers]:
 
 
 def _test_suite(repo: RepoFiles) -> Iterator[Answers]:
-    if tests := toolchain(repo).tests:
+    if tests := project_commands(repo).tests:
         goal = "Make the test suite faster without testing any less."
         yield Answers(name="faster-tests", goal=goal, run=tests, metric=WALL_SECONDS)
 

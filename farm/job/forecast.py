@@ -8,7 +8,7 @@ from farm.job.spec import JobSpec
 from farm.model.roles import called_models
 
 # On the benchmark's worlds, where trials cost money. A free job takes more, as it can afford to look closer.
-TRIALS_PER_CANDIDATE = 8
+TRIALS_PER_SCORED_CANDIDATE = 8
 TRIALS_PER_PASS_FAIL_CANDIDATE = 35  # most of them find fresh failures to show, or look for side effects
 FREE_TRIALS_FACTOR = 3
 SAMPLE = 32  # fixtures of a split that a baseline or a proof runs at least
@@ -39,7 +39,7 @@ def forecast(
     smallest = None if noise is None else SMALLEST_EFFECT * noise
     seen = {score for scores in scores_by_fixture for score in scores}
     pass_fail = bool(seen) and seen <= {0, 1} and fixtures > 1
-    each, proof, share = TRIALS_PER_CANDIDATE, SAMPLE / 2, 1 / fixtures
+    each, proof, share = TRIALS_PER_SCORED_CANDIDATE, SAMPLE / 2, 1 / fixtures
     if pass_fail:  # even with no noise, real edits flip about a third of the rows that are compared
         each, proof = TRIALS_PER_PASS_FAIL_CANDIDATE, 2 * max(fixtures, SAMPLE)
         smallest = share = min(1, sqrt(PROOF_EVIDENCE / 3 / min(proof, 500)))

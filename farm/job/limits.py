@@ -13,9 +13,15 @@ ALL_FIXTURES_BYTES = 512 * MB
 
 FREE_CANDIDATES, MOST_CANDIDATES = 30, 1000  # stop.candidates: for a job that spends no money, and for one that does
 PLATEAU = 15  # stop.plateau
+FIRST_TIMEOUT, SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE = 3600, 60, 5  # evaluate.timeout, in seconds
 
 
-def within(size: int, limit: int, what: str, advice: str) -> None:
+def check_size(size: int, limit: int, what: str, advice: str) -> None:
     """Refuse a size in bytes that is past its limit."""
     if size > limit:
         raise FarmError(f"{what} is {size / MB:,.1f} MB, and the limit is {limit / MB:,.4g} MB. {advice}")
+
+
+def trial_timeout(slowest: float | None) -> float:
+    """From the seconds of the slowest run of the unchanged code, once that is known."""
+    return FIRST_TIMEOUT if slowest is None else max(SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE * slowest)

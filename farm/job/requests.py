@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import Connection, Row, func, select
 
 from farm.errors import FarmError
-from farm.git.branch import branch_name
 from farm.git.command import git, git_text, try_git
 from farm.git.mirror import Mirror
 from farm.job import limits
@@ -19,7 +18,7 @@ from farm.store.database import Database, now
 from farm.store.jobs import JOB, check_job_limit, get_job, load_spec, set_state, update_job
 from farm.store.tables import Experiment, Job, Request, table
 from farm.text import one_line, printable
-from farm.words import JobState, Origin
+from farm.words import JobState, Origin, branch_name
 
 TEXT_CHARS = 2000
 PATCH_BYTES = 16 * limits.MB
@@ -38,7 +37,7 @@ def add_idea(db: Database, job: Job, text: str) -> None:
 
 def add_patch(db: Database, job: Job, diff: bytes, description: str = "") -> None:
     """`diff` may be made against the best or against the commit that the job began from."""
-    limits.within(len(diff), PATCH_BYTES, "The patch", "Send a smaller change.")
+    limits.check_size(len(diff), PATCH_BYTES, "The patch", "Send a smaller change.")
     if not diff.strip():
         raise FarmError("The patch is empty. `git diff` leaves out new files until `git add -N` names them.")
     description = _checked_text(description, "The message")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from farm.job.file.values import parse_guard, parse_mount, parse_size
 from farm.job.limits import FREE_CANDIDATES, MOST_CANDIDATES, PLATEAU
-from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS
+from farm.words import MEASURED, MODEL_USAGE, WALL_SECONDS, is_maximised
 
 
 class Section(BaseModel):
@@ -316,7 +316,7 @@ class EvaluateSpec(Section):
 
     @property
     def maximise(self) -> bool:
-        return self.direction == "max" if self.direction else self.metric not in (*MEASURED, *MODEL_USAGE)
+        return is_maximised(self.metric, self.direction)
 
     @property
     def metered(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
-from farm.git.branch import branch_name, next_name, rename
+from farm.git.branch import rename
 from farm.git.command import is_url, resolve
 from farm.job.fixtures.content import LoadedFixture
 from farm.job.spec import JobSpec
@@ -17,7 +17,7 @@ from farm.store import work
 from farm.store.database import Database, lock, now
 from farm.store.jobs import FIXTURE, JOB, check_job_limit, family, get_job, job_in, put_pack, set_state, update_job
 from farm.store.tables import Job, Trial, table
-from farm.words import JobState
+from farm.words import JobState, branch_name, next_name
 
 TRIAL = table(Trial)
 

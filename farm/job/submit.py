@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farm.errors import FarmError
-from farm.git.branch import branch_name, branches, real_mirror
+from farm.git.branch import branches, real_mirror
 from farm.git.command import is_url, resolve
 from farm.git.snapshot import BaseSnapshot
 from farm.job import limits, storing
@@ -26,7 +26,7 @@ from farm.store.database import Database
 from farm.store.jobs import has_live_owner, job_in, load_spec
 from farm.store.tables import Job
 from farm.text import printable
-from farm.words import JobState
+from farm.words import JobState, branch_name
 
 SCOPE_KEYS = {"edit", "steering", "propose"}  # those that bear on what is protected, and may change
 

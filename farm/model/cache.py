@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
-from farm.model.completions import Json
+from farm.words import Json
 
 SHORTEST_CACHED = 2000  # characters; the service caches nothing shorter
 WARM_SECONDS = 300

@@ -14,10 +14,10 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exp
 from farm.errors import Cancelled, Outage
 from farm.job.spec import JobSpec
 from farm.model.cache import CacheWarmer
-from farm.model.completions import Json
 from farm.model.prices import Bill
 from farm.model.providers import provider_of
 from farm.model.service import BrokenReply, Call, RateLimited, send
+from farm.words import Json
 
 T = TypeVar("T")
 

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from farm.job.spec import CallSpec
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.completions import Json as Json
 from farm.model.completions import message_of
 from farm.model.roles import model_of
 from farm.model.service import BrokenReply, Call, without_surrogates
+from farm.words import Json as Json
 
 MOST_BRACES = 200  # places in a reply at which JSON is looked for
 # Only at the start, as an answer may speak of the tags. A server's chat template may have opened them already.

@@ -4,9 +4,8 @@ import json
 import secrets
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
 
-Json = dict[str, Any]
+from farm.words import Json
 
 TEXT_DELTAS = ("text", "thinking", "signature", "partial_json")
 STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}

@@ -11,8 +11,9 @@ from pydantic import AliasPath, BaseModel, Field, model_validator
 from farm.errors import FarmError
 from farm.job.spec import MOST_TOKENS, Price
 from farm.model import completions
-from farm.model.completions import Json, stop_reason_of
+from farm.model.completions import stop_reason_of
 from farm.model.providers import ANTHROPIC, VERTEX, provider_of, vertex_region
+from farm.words import Json
 
 REGIONAL_RATE = 1.1  # Claude's, where inference is kept to one region; the list holds only Bedrock's
 EXTRA_ITERATIONS = ("compaction", "advisor_message")  # whose tokens the call's own counts leave out

@@ -11,8 +11,9 @@ from typing import Any
 
 from farm.errors import FarmError, Outage
 from farm.model import completions
-from farm.model.completions import Json, stop_reason_of
+from farm.model.completions import stop_reason_of
 from farm.model.providers import ANTHROPIC, BEDROCK, OPENAI, VERTEX, provider_of, without_key
+from farm.words import Json
 
 MESSAGES, COUNT_TOKENS, COMPLETIONS = "/v1/messages", "/v1/messages/count_tokens", "/v1/chat/completions"
 

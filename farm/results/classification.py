@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from farm.job.fixtures.grading import Grader
 
 NO_CLASS = "(no class)"
-Labelling = tuple[str, str | None]  # the expected class and the given one
+ClassPair = tuple[str, str | None]  # the expected class and the given one
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def classification_of(conn: Connection, job: Job) -> Classification | None:
     grader = grader_of(conn, job.source_id or job.id, PromptSpec(**job.spec["evaluate"].get("prompt") or {}))
     commits = list(dict.fromkeys([job.root_commit, job.best_commit]))
     for purpose in (Purpose.MEASURE, Purpose.SEALED, None) if grader.classes else ():
-        sides = [_labellings(conn, job, commit, grader, purpose) for commit in commits]
+        sides = [_class_pairs(conn, job, commit, grader, purpose) for commit in commits]
         if shared := sides[0].keys() & sides[-1].keys():
             tallies = [_tally([side[fixture] for fixture in sorted(shared)]) for side in sides]
             baseline, *best = map(class_scores, tallies)
@@ -80,7 +80,7 @@ def classification_of(conn: Connection, job: Job) -> Classification | None:
     return None
 
 
-def class_scores(tally: Mapping[Labelling, float]) -> ClassScores:
+def class_scores(tally: Mapping[ClassPair, float]) -> ClassScores:
     """Macro-F1 is the mean over the classes that were expected or given, as in scikit-learn."""
     expected, given = defaultdict[str, float](float), defaultdict[str | None, float](float)
     for (right, said), fixtures in tally.items():
@@ -126,9 +126,9 @@ def class_tables(found: Classification) -> ClassTables:
     return ClassTables(f"{caption} {source}.", classes, confusions)
 
 
-def _labellings(
+def _class_pairs(
     conn: Connection, job: Job, commit: str, grader: "Grader", purpose: Purpose | None
-) -> dict[int, list[Labelling]]:
+) -> dict[int, list[ClassPair]]:
     """By fixture. A trial's own verdict stands: its reply is graded again only to see which class it gave."""
     from farm.job.fixtures.content import answer_text
 
@@ -139,9 +139,9 @@ def _labellings(
     return by_fixture
 
 
-def _tally(fixtures: list[list[Labelling]]) -> dict[Labelling, float]:
+def _tally(fixtures: list[list[ClassPair]]) -> dict[ClassPair, float]:
     """Each fixture counts once, however often it ran."""
-    tally = defaultdict[Labelling, float](float)
+    tally = defaultdict[ClassPair, float](float)
     for pairs in fixtures:
         for pair, runs in Counter(pairs).items():
             tally[pair] += runs / len(pairs)

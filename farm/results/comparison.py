@@ -64,13 +64,13 @@ class CompareResult(BaseModel, frozen=True):
         return self.verdict.is_worse
 
 
-def as_text(result: CompareResult) -> str:
+def comparison_text(result: CompareResult) -> str:
     rows = [f"  {split}: {before} to {after}, {gain}" for split, before, after, gain in _rows(result)]
     table = [f"{one_line(result.metric)}, from BASE to HEAD:", *rows] if rows else []
     return "\n".join([_headline(result, one_line), *table, *_remarks(result, one_line)])
 
 
-def as_markdown(result: CompareResult) -> str:
+def comparison_markdown(result: CompareResult) -> str:
     rows = [f"| {' | '.join(row)} |" for row in _rows(result)]
     table = "\n".join([f"| {escape_for_github(result.metric)} | BASE | HEAD | HEAD is |", "|---|--:|--:|---|", *rows])
     parts = [

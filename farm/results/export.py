@@ -10,13 +10,13 @@ from farm.errors import FarmError
 from farm.job.spec import JobSpec
 from farm.results import detail, wording
 from farm.results.records import fields_of, to_json
-from farm.results.summary import as_markdown, summarise
+from farm.results.summary import summarise, summary_markdown
 from farm.results.tsv import lab_rows, mean_metrics, result_rows, to_tsv
 from farm.store import reading
 from farm.store.reading import Experiment, Job
 from farm.templates import templates
 from farm.text import escape_markdown, printable
-from farm.words import Status
+from farm.words import Status, branch_name
 
 # The lab journal: the Markdown files of `.lab/`.
 
@@ -35,7 +35,7 @@ def lab_pages(
     spec = JobSpec.model_validate(job.spec)
     values = {
         "job": job,
-        "summary": as_markdown(summarise(conn, job)),
+        "summary": summary_markdown(summarise(conn, job)),
         "spec": spec,
         "settings": _settings(spec),
         "experiments": experiments,
@@ -44,6 +44,7 @@ def lab_pages(
         "ideas": reading.ideas(conn, job.id),
         "fixtures": list(reading.fixtures(conn, job).values()),
         "words": wording,
+        "branch_name": branch_name,
         "detail": detail,
         "Status": Status,
     }

@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 
 from farm.evidence import Evidence, Gain, Score, Standing, Weakness
 from farm.results.classification import Classification, classification_of
-from farm.results.wording import branch_of, commit_of, metric_of, own_commits, score_of, state_note
+from farm.results.wording import commit_of, metric_of, own_commits, score_of, state_note
 from farm.store import reading
 from farm.store.reading import Experiment, Fixture, Job
-from farm.words import JobState, Origin, Outcome, Purpose, Split, Status
+from farm.words import JobState, Origin, Outcome, Purpose, Split, Status, branch_name
 
 Record = TypeVar("Record", "JobResult", "ExperimentResult", "Run")
 UNLISTED = (Purpose.LAND, Purpose.CONFIRM)  # version 0.1 ran these on commits that it did not list
@@ -104,7 +104,7 @@ def job_result(conn: Connection, job: Job, now: float) -> JobResult:
         fields_of(job) | fields_of(scores),
         reason=state_note(job, now),
         metric=metric_of(job),
-        branch=branch_of(job),
+        branch=branch_name(job.name),
         baseline=_commit_result(job.base_commit, 0, scores.baseline),
         best=_commit_result(job.branch_commit, scores.best_number, scores.best or scores.baseline),
         seconds=job.run_seconds,

@@ -11,12 +11,12 @@ from sqlalchemy import Connection
 from farm.evidence import Gain, Scoreboard
 from farm.results import wording
 from farm.results.overview import Overview, change_text, measured_means, overview_of
-from farm.results.wording import branch_of, gain_words, maximises, metric_of, split_name, standing_text
+from farm.results.wording import gain_words, maximises, metric_of, split_name, standing_text
 from farm.store import reading
 from farm.store.database import now
 from farm.store.reading import Experiment, Job
 from farm.text import count, dollars, duration, escape_for_github, figures
-from farm.words import JobState, Split, Status
+from farm.words import JobState, Split, Status, branch_name, next_name
 
 if TYPE_CHECKING:
     from farm.results.classification import ClassTables
@@ -167,9 +167,7 @@ def _next(conn: Connection, job: Job) -> ChangeGroup | None:
         return None
     gain = job.scores.next_gain
     measured = f". Against the best on {split_name(gain.split)}: {gain_words(gain)}" if gain else ""
-    return ChangeGroup(
-        f"Likely to help but not kept, on {branch_of(job, 'next')}{measured}", reading.on_next(conn, job)
-    )
+    return ChangeGroup(f"Likely to help but not kept, on {next_name(job.name)}{measured}", reading.on_next(conn, job))
 
 
 def examples_of(conn: Connection, job: Job) -> tuple[str, list[Example]]:
@@ -213,11 +211,11 @@ def _classes(conn: Connection, job: Job) -> "ClassTables | None":
 
 def take_command(job: Job) -> str:
     """A branch that once moved and now cannot is checked out, or has the user's commits, so a new one is named."""
-    branch, pull = branch_of(job), ["farm", "pull", job.name]
+    branch, pull = branch_name(job.name), ["farm", "pull", job.name]
     if job.published_commit == job.branch_commit:
         return shlex.join(["git", "merge", branch])
     if job.published_commit and job.branch_note:
-        branch = branch_of(job, f"best-{job.branch_commit[:7]}")
+        branch = f"{branch}-{job.branch_commit[:7]}"
         pull += ["--branch", branch]
     return f"{shlex.join(pull)} && {shlex.join(['git', 'merge', branch])}"
 
@@ -252,7 +250,7 @@ def summarise(conn: Connection, job: Job) -> Summary:
         headline=lines[0],
         details=lines[1:],
         take=take_command(job) if overview.merge_advised else "",
-        branch=branch_of(job),
+        branch=branch_name(job.name),
         landings=_landings(keeps, with_gains=with_gains),
         next=_next(conn, job),
         examples_text=examples_text,
@@ -262,7 +260,7 @@ def summarise(conn: Connection, job: Job) -> Summary:
     )
 
 
-def as_markdown(summary: Summary) -> str:
+def summary_markdown(summary: Summary) -> str:
     """Fit for a pull request."""
     from farm.templates import templates  # late, as `farm status` needs no Jinja
 

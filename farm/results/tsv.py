@@ -10,20 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from sqlalchemy import Connection
 
 from farm.results.summary import measurement_text
-from farm.results.wording import (
-    branch_of,
-    commit_of,
-    failed_gate,
-    mean_on,
-    metric_of,
-    own_commits,
-    plateau_of,
-    score_of,
-)
+from farm.results.wording import commit_of, failed_gate, mean_on, metric_of, own_commits, plateau_of, score_of
 from farm.store import reading
 from farm.store.reading import Experiment, Job, in_flight
 from farm.text import one_line
-from farm.words import Status
+from farm.words import Status, branch_name
 
 Cell = str | float | None
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -104,7 +95,7 @@ def lab_rows(
         others = metrics.get(experiment.number, {})
         yield [
             experiment.number,
-            branch_of(job),
+            branch_name(job.name),
             experiment.parent,
             short_commit(commit_of(job, experiment)),
             score_of(job, experiment),

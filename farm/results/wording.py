@@ -8,14 +8,10 @@ from farm.evidence import Gain, Score, Standing
 from farm.job.limits import FREE_CANDIDATES, PLATEAU
 from farm.store.reading import Experiment, Job
 from farm.text import count, digits_for, dollars, figure, figures
-from farm.words import MEASURED, MODEL_USAGE, JobState, Origin, Outcome, Split, Status
+from farm.words import JobState, Origin, Outcome, Split, Status, is_maximised
 
 if TYPE_CHECKING:
     from farm.job.spec import StopSpec
-
-
-def branch_of(job: Job, kind: str = "best") -> str:
-    return f"farm/{job.name}/{kind}"
 
 
 def metric_of(job: Job) -> str:
@@ -23,9 +19,7 @@ def metric_of(job: Job) -> str:
 
 
 def maximises(job: Job) -> bool:
-    """As `EvaluateSpec.maximise`, whose import would slow `farm status`."""
-    direction = job.spec["evaluate"]["direction"]
-    return bool(direction == "max" if direction else metric_of(job) not in (*MEASURED, *MODEL_USAGE))
+    return is_maximised(metric_of(job), job.spec["evaluate"]["direction"])
 
 
 def is_graded_by_answer(job: Job) -> bool:

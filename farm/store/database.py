@@ -37,7 +37,7 @@ class Database:
         self.engine = engine
         self._sqlite = engine.dialect.name == "sqlite"
         # SQLite makes a second writer sleep and poll; a lock hands over at once.
-        self._turn: AbstractContextManager[object] = threading.Lock() if self._sqlite else nullcontext()
+        self._write_lock: AbstractContextManager[object] = threading.Lock() if self._sqlite else nullcontext()
         self._thread = threading.local()
 
     @contextmanager
@@ -55,7 +55,7 @@ class Database:
         if joined := getattr(self._thread, "writing", None):
             yield joined
             return
-        with self._turn, self.engine.begin() as conn:
+        with self._write_lock, self.engine.begin() as conn:
             if self._sqlite:
                 conn.exec_driver_sql("BEGIN IMMEDIATE")
             self._thread.writing = conn
@@ -122,7 +122,7 @@ def open_database(url: str | None = None, *, upgrade: bool = True) -> Database:
                 lock(conn, "schema")
                 bring_up_to_date(conn, upgrade=upgrade)
     except (exc.DBAPIError, OSError) as error:
-        cause = cause_of(error)
+        cause = describe_fault(error)
         if address.get_backend_name() == "sqlite":
             raise FarmError(f"Cannot open the database {address.database}: {cause}. Check FARM_HOME.") from error
         raise Unreachable(f"Cannot open the database {address}: {cause}. Check FARM_DATABASE_URL.") from error
@@ -142,7 +142,7 @@ def wait_for_database(*, upgrade: bool = True) -> Database:
             time.sleep(1)
 
 
-def cause_of(error: Exception) -> str:
+def describe_fault(error: Exception) -> str:
     """One line, without the statement and its values."""
     return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 

@@ -10,8 +10,8 @@ from farm.job.spec import JobSpec
 from farm.settings import settings
 from farm.store.database import now
 from farm.store.reading import job_id_of
-from farm.store.tables import Fixture, Job, Json, Memo, Pack, table
-from farm.words import JobState
+from farm.store.tables import Fixture, Job, Memo, Pack, table
+from farm.words import JobState, Json
 
 JOB, FIXTURE = table(Job), table(Fixture)
 ONE_JOB = select(JOB).where(JOB.c.id == bindparam("id"))

@@ -25,7 +25,7 @@ else:
 
 __all__ = ["Experiment", "Fixture", "Job", "Trial"]
 
-Row = TypeVar("Row")
+AnyRow = TypeVar("AnyRow")
 Query = Select[*tuple[Any, ...]]
 
 TRACE_COLUMNS = ("feedback", "stdout", "stderr", "events")
@@ -60,7 +60,7 @@ def _all_but(conn: Connection, name: str, *left_out: str) -> Query:
     return _from(name, *(getattr(c, key) for key in known[name] if key not in left_out))
 
 
-def _load(conn: Connection, row: type[Row], query: Query) -> Iterator[Row]:
+def _load(conn: Connection, row: type[AnyRow], query: Query) -> Iterator[AnyRow]:
     with conn.execute(query) as result:
         names = list(result.keys())
         for values in result:

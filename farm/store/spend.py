@@ -12,7 +12,8 @@ from farm.errors import OverBudget
 from farm.job.spec import JobSpec, StopSpec
 from farm.store.database import Database, lock
 from farm.store.jobs import JOB, family, update_job
-from farm.store.tables import Budget, Json, Reservation, table
+from farm.store.tables import Budget, Reservation, table
+from farm.words import Json
 
 BUDGET, RESERVATION = table(Budget), table(Reservation)
 OPEN = RESERVATION.c.written_off == false()

@@ -5,16 +5,13 @@ fixtures, and with the contents of its submodules and LFS files. A `branch_commi
 on the user's real history.
 """
 
-from typing import Any
-
 from sqlalchemy import BigInteger, Index, LargeBinary, Table, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from farm.evidence import Evidence, Scoreboard
 from farm.store.columns import EnumText, EvidenceJson, JsonText, SafeText, ScoreboardJson
-from farm.words import JobState, Origin, Status
+from farm.words import JobState, Json, Origin, Status
 
-Json = dict[str, Any]
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
 

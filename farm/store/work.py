@@ -12,8 +12,8 @@ from farm.store.database import now
 from farm.store.fleet import HostSharing, Requirements
 from farm.store.jobs import JOB
 from farm.store.spend import RESERVATION, write_off
-from farm.store.tables import Json, Work, Worker, table
-from farm.words import JobState, Purpose, WorkState
+from farm.store.tables import Work, Worker, table
+from farm.words import JobState, Json, Purpose, WorkState
 
 WORK = table(Work)
 REVOKED = "revoked in Flower"

@@ -18,15 +18,14 @@ from farm.embedded.options import WorkerOptions
 from farm.embedded.process import INTERRUPTED, interruptible
 from farm.embedded.trial_process import TrialProcess
 from farm.errors import FarmError, Outage
+from farm.job.limits import trial_timeout
 from farm.job.two_commits import TwoCommits, store_two_commits
-from farm.messages import TrialOrder
-from farm.results.comparison import CompareResult, Finding, SplitResult, as_markdown, as_text
+from farm.messages import SEED_LIMIT, TrialOrder
+from farm.results.comparison import CompareResult, Finding, SplitResult, comparison_markdown, comparison_text
 from farm.store.database import open_database
 from farm.store.jobs import get_job
 from farm.text import printable
 from scheduler.compare.comparison import Comparison, Pair
-from scheduler.search.budget import trial_timeout
-from scheduler.service.orders import SEED_LIMIT
 
 WORSE, ERROR = 1, 2  # exit statuses
 DEFAULT_PAIRS = 100  # beside one for each fixture
@@ -130,8 +129,8 @@ def _compare_and_print(request: CompareRequest) -> int:
     result = compare(request)
     if request.markdown:
         with request.markdown.open("a", encoding="utf-8") as file:
-            file.write(as_markdown(result))
-    print(result.model_dump_json(indent=2) if request.as_json else as_text(result))
+            file.write(comparison_markdown(result))
+    print(result.model_dump_json(indent=2) if request.as_json else comparison_text(result))
     return WORSE if result.worse else 0
 
 

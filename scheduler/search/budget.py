@@ -13,12 +13,6 @@ REFUSALS_IN_A_ROW = 10
 HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 OUT_OF_MONEY = Ending(JobState.BUDGET_EXHAUSTED, "What is left of the money would not pay for one more change.")
 OUT_OF_TIME = Ending(JobState.BUDGET_EXHAUSTED, "The time is used up (stop.minutes).")
-FIRST_TIMEOUT, SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE = 3600, 60, 5
-
-
-def trial_timeout(slowest: float | None) -> float:
-    """From the seconds of the slowest run of the unchanged code, once that is known."""
-    return FIRST_TIMEOUT if slowest is None else max(SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE * slowest)
 
 
 class RunBudget:

@@ -9,9 +9,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from farm.evidence import Scoreboard
+from farm.job.limits import trial_timeout
 from farm.job.spec import AcceptSpec, StopSpec
 from farm.words import JobState, Origin, Purpose, Status
-from scheduler.search.budget import RunBudget, trial_timeout
+from scheduler.search.budget import RunBudget
 from scheduler.search.climb import Climb
 from scheduler.search.dispatch import Dispatcher
 from scheduler.search.history import History

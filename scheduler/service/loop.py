@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from farm.queue import Queue
 from farm.settings import settings
 from farm.store import work
-from farm.store.database import UNAVAILABLE, Database, cause_of
+from farm.store.database import UNAVAILABLE, Database, describe_fault
 from farm.store.fleet import why_no_worker
 from farm.store.jobs import JOB, lease_jobs
 from farm.store.tables import Worker
@@ -50,7 +50,7 @@ class Scheduler:
             try:
                 self.turn()
             except UNAVAILABLE as fault:
-                log.warning("The database is out of reach: %s", cause_of(fault))
+                log.warning("The database is out of reach: %s", describe_fault(fault))
                 stopping.wait(SNAPSHOT_SECONDS)
                 self._in_reach_since = time.monotonic()
                 continue

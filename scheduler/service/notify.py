@@ -13,12 +13,12 @@ from pydantic import BaseModel
 
 from farm.errors import FarmError
 from farm.evidence import Standing
-from farm.git.branch import branch_name
 from farm.job.spec import NotifySpec
 from farm.results.overview import STATE_NAMES
 from farm.results.summary import measurement_text
 from farm.results.wording import gain_words, numbers_text, split_name
 from farm.store.tables import Experiment, Job
+from farm.words import branch_name
 from scheduler.briefs.text import short_line
 
 SECONDS = 15  # for the command, and again for the webhook

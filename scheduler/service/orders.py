@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from farm.messages import LabelOrder, Order, ReviewOrder, TrialOrder
+from farm.messages import SEED_LIMIT, LabelOrder, Order, ReviewOrder, TrialOrder
 from farm.store import work
 from farm.store.database import Database
 from farm.words import Purpose
@@ -14,8 +14,6 @@ from scheduler.search.state import ProposalRequest, ReviewRequest, TrialRequest
 from scheduler.service.fairness import Fairness, SlotAccount
 from scheduler.service.loaded_job import LoadedJob
 from scheduler.service.stored_work import AnyRequest, StoredProposalOrder
-
-SEED_LIMIT = 2**31  # fits every language's integers, and NumPy's seeds
 
 
 @dataclass(slots=True)

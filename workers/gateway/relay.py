@@ -11,10 +11,11 @@ from pydantic import BaseModel, Field, ValidationError
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
 from farm.model.caller import Caller
 from farm.model.chat import describe_errors
-from farm.model.completions import Json, message_of, stop_reason_of
+from farm.model.completions import message_of, stop_reason_of
 from farm.model.prices import Bill
 from farm.model.providers import OPENAI, provider_of
 from farm.model.service import COMPLETIONS, COUNT_TOKENS, MESSAGES, Call, Rejected, send
+from farm.words import Json
 from workers.context import Context
 from workers.sandboxes.base import CommandResult
 

@@ -15,7 +15,9 @@ from farm.embedded.options import WorkerOptions
 from farm.errors import FarmError, Outage, OverBudget
 from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import forecast_job, mean_and_margin, pays_for_models
+from farm.job.limits import FIRST_TIMEOUT
 from farm.job.submit import submit
+from farm.messages import SEED_LIMIT
 from farm.results.check import CheckedTrial, CheckReport, print_report
 from farm.settings import settings
 from farm.store.database import open_database
@@ -31,7 +33,6 @@ from workers.trial.steps import trial_result
 from workers.workspace.provider import WorkspaceProvider
 from workers.workspace.worktrees.files import remove
 
-BASELINE_SECONDS = 3600
 NOTED_STARTUP_SHARE = 0.5
 REPEATED_SHARE = 4  # one trial in so many runs a fixture again, as noise shows only so
 
@@ -61,9 +62,7 @@ def _scratch_job(request: CheckRequest) -> Iterator[Context]:
         db = stack.enter_context(contextlib.closing(open_database(f"sqlite:///{folder}/check.db")))
         job = submit(db, request.file)
         spec = load_spec(job)
-        gpus = options.devices()[: spec.sandbox.gpus] if spec.sandbox.gpus else []
-        if len(gpus) < spec.sandbox.gpus:
-            raise FarmError(f"The job asks for {spec.sandbox.gpus} GPUs, and this machine shows {len(gpus)}.")
+        gpus = options.require_gpus(spec.name, spec.sandbox.gpus)[: spec.sandbox.gpus]
         stack.callback(remove, settings().home / "mirrors" / job.key)
         provider = stack.enter_context(
             contextlib.closing(WorkspaceProvider(db, options.sandbox, options.allow_mount, options.allow_env))
@@ -84,8 +83,8 @@ def _run(context: Context, request: CheckRequest, report: CheckReport) -> None:
     chosen = [held_in[place * len(held_in) // distinct] for place in range(distinct)]
     scores: dict[int, list[float]] = {}
     for number in range(request.repeats):
-        fixture, seed = context.provider.fixture(job, chosen[number % len(chosen)]), secrets.randbits(31)
-        result = trial_result(context, job.root_commit, fixture, seed, spec.evaluate.timeout or BASELINE_SECONDS)
+        fixture, seed = context.provider.fixture(job, chosen[number % len(chosen)]), secrets.randbelow(SEED_LIMIT)
+        result = trial_result(context, job.root_commit, fixture, seed, spec.evaluate.timeout or FIRST_TIMEOUT)
         trace = result.trace
         if not number:
             _inspect(context, fixture, result, report)

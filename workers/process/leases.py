@@ -12,7 +12,7 @@ from farm.errors import Cancelled
 from farm.queue import Queue
 from farm.store import claims, fleet
 from farm.store.claims import Claim
-from farm.store.database import UNAVAILABLE, Database, cause_of
+from farm.store.database import UNAVAILABLE, Database, describe_fault
 from farm.store.tables import Worker
 
 log = logging.getLogger(__name__)
@@ -118,7 +118,7 @@ def tolerating_outage() -> Iterator[None]:
     try:
         yield
     except UNAVAILABLE as error:
-        _warn_once(cause_of(error), minute=int(time.monotonic() // 60))
+        _warn_once(describe_fault(error), minute=int(time.monotonic() // 60))
 
 
 @lru_cache(maxsize=8)

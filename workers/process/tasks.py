@@ -14,7 +14,7 @@ from farm.queue import Queue
 from farm.settings import Settings, disk_is_full
 from farm.store import claims, jobs
 from farm.store.claims import Claim, Result
-from farm.store.database import UNAVAILABLE, Database, cause_of, persistently
+from farm.store.database import UNAVAILABLE, Database, describe_fault, persistently
 from farm.store.tables import Job
 from farm.words import WorkState
 from workers.context import Context
@@ -26,7 +26,7 @@ from workers.workspace.provider import WorkspaceProvider
 log = logging.getLogger(__name__)
 
 ATTEMPTS_AFTER_A_BUG = 3
-Record = Callable[[Connection], object]
+StoreOutcome = Callable[[Connection], object]
 
 
 def perform(context: Context, order: Order) -> Result:
@@ -77,7 +77,7 @@ class WorkExecutor:
         finally:
             self._leases.drop(lease)
 
-    def _attempt(self, lease: Lease) -> tuple[str, Record]:
+    def _attempt(self, lease: Lease) -> tuple[str, StoreOutcome]:
         claim = lease.claim
         try:
             result = self._perform(lease)
@@ -99,7 +99,7 @@ class WorkExecutor:
             raise Outage("its result may be the disk's fault")
         return result
 
-    def _handle_error(self, claim: Claim, error: Exception) -> tuple[str, Record]:
+    def _handle_error(self, claim: Claim, error: Exception) -> tuple[str, StoreOutcome]:
         """Whether the work is tried again. No error here is a verdict on the candidate."""
         fault, attempts, after = str(error), self._settings.attempts, None
         if disk_is_full(self._settings.home) or "No space left on device" in fault:
@@ -107,7 +107,7 @@ class WorkExecutor:
         elif isinstance(error, Outage):
             after = error.retry_after
         elif isinstance(error, UNAVAILABLE):
-            fault = f"the database is out of reach: {cause_of(error)}"
+            fault = f"the database is out of reach: {describe_fault(error)}"
         elif isinstance(error, OverBudget | FarmError) and not isinstance(error, GitError):
             state = WorkState.OVER_BUDGET if isinstance(error, OverBudget) else WorkState.FAILED
             return f"{state}: {fault}", lambda conn: claims.fail(conn, claim, state, fault)

@@ -10,11 +10,12 @@ from farm.job.scope import path_refusal
 from farm.messages import Failure, Proposal, ProposalOrder
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Json, ask, tool
+from farm.model.chat import ask, tool
 from farm.model.roles import prompt_file
 from farm.model.service import TooLong
 from farm.store.tables import Fixture
 from farm.text import dollars
+from farm.words import Json
 from workers.context import Context
 from workers.prompts import render
 from workers.proposers import UncheckedProposal

@@ -9,9 +9,10 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, Validato
 
 from farm.messages import Failure
 from farm.model.cache import text_block
-from farm.model.chat import Json, ToolCall, describe_errors, tool_result
+from farm.model.chat import ToolCall, describe_errors, tool_result
 from farm.store.tables import Fixture
 from farm.text import cut_middle
+from farm.words import Json
 from workers.context import Context
 from workers.crashes import Crash
 from workers.prompts import render

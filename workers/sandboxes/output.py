@@ -27,7 +27,7 @@ class HeadAndTail:
         return head + note + (b"\n" if breaks else b"") + tail
 
 
-def clip(text: str, limit: int) -> str:
+def fit_to_store(text: str, limit: int) -> str:
     """Text fit to store: about `limit` bytes at most, and without NUL, which PostgreSQL refuses."""
     kept = HeadAndTail(limit)
     kept.add(text.encode(errors="replace").replace(b"\0", b""))

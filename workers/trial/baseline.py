@@ -23,7 +23,7 @@ CLOCK_PAIRS = 7  # a true saving fails to show in a pair less than half of the t
 Perform = Callable[[str, Mapping[str, Notation]], TrialResult]
 
 
-class BaseRun(BaseModel):
+class BaselineMemo(BaseModel):
     """What is remembered of the base commit's first scored trial on a fixture."""
 
     notations: dict[str, Notation] = {name: Notation("farm") for name in MEASURED}
@@ -38,7 +38,7 @@ class Baseline:
 
     def __init__(self, context: Context, fixture: Fixture, perform: Perform) -> None:
         self._evaluate, self._fixture, self._perform = context.spec.evaluate, fixture, perform
-        self._base, self._memos = context.base_commit, Memos(context, "baseline", BaseRun)
+        self._base, self._memos = context.base_commit, Memos(context, "baseline", BaselineMemo)
         self._cost_usd = 0.0
 
     def trial(self, commit: str) -> TrialResult:
@@ -52,7 +52,7 @@ class Baseline:
         self._cost_usd += result.trace.cost_usd
         return result
 
-    def _stored_base_run(self) -> BaseRun | None:
+    def _stored_base_run(self) -> BaselineMemo | None:
         return self._memos.get(str(self._fixture.id))
 
     def _run_base(self) -> TrialResult:
@@ -86,7 +86,7 @@ class Baseline:
         if not own:
             self._run_base()
             own = self._stored_base_run()
-        base = own or known or BaseRun()
+        base = own or known or BaselineMemo()
         if not (result and known and known.notations == base.notations):
             result = self._run(commit, base.notations)
         if result.trace.score is not None:
@@ -99,11 +99,11 @@ class Baseline:
                 result.fail(failure)
         return result
 
-    def _needs_own_base_run(self, result: TrialResult, other: BaseRun) -> bool:
+    def _needs_own_base_run(self, result: TrialResult, other: BaselineMemo) -> bool:
         can_be_checked = self._claimed_saving(0, other.score, other.seconds, other.notations)
         return result.trace.score is not None and bool(result.outputs or _fewer_tests(result, other) or can_be_checked)
 
-    def _changed_output(self, result: TrialResult, base: BaseRun) -> Failure | None:
+    def _changed_output(self, result: TrialResult, base: BaselineMemo) -> Failure | None:
         if not result.outputs or result.outputs.digest == base.digest:
             return None
         fresh = self._run_base()  # on this seed and this worker, and to say where they differ
@@ -113,7 +113,7 @@ class Baseline:
         difference = fresh.outputs.difference(result.outputs)
         return Failure(cause="the output differs from the base commit's", detail=difference) if difference else None
 
-    def _contradicted_time(self, commit: str, result: TrialResult, base: BaseRun) -> Failure | None:
+    def _contradicted_time(self, commit: str, result: TrialResult, base: BaselineMemo) -> Failure | None:
         """Time that was really saved is missing from the whole run too."""
         old_score, old_seconds, new = base.score, base.seconds, result.trace
         for pair in range(CLOCK_PAIRS + 1):
@@ -144,7 +144,7 @@ class Baseline:
 
 def printed_unit(context: Context) -> str:
     """The unit in which the baseline prints the job's metric, if it prints one."""
-    first = Memos(context, "baseline", BaseRun).get(FIRST) or BaseRun()
+    first = Memos(context, "baseline", BaselineMemo).get(FIRST) or BaselineMemo()
     return first.notations.get(context.spec.evaluate.metric, Notation("farm")).unit
 
 
@@ -154,10 +154,10 @@ def measures_speed(context: Context) -> bool:
     return bool(evaluate.run) and (timed or kind_of(printed_unit(context)) in ("time", "rate", "bandwidth"))
 
 
-def _base_run(result: TrialResult) -> BaseRun:
+def _base_run(result: TrialResult) -> BaselineMemo:
     trace, digest = result.trace, result.outputs.digest if result.outputs else ""
-    notations = BaseRun().notations | result.notations
-    return BaseRun(
+    notations = BaselineMemo().notations | result.notations
+    return BaselineMemo(
         notations=notations, tests=result.tests, digest=digest, score=trace.score or 0, seconds=trace.seconds
     )
 
@@ -170,6 +170,6 @@ def _change_units(result: TrialResult, wanted: Mapping[str, Notation], metric: s
     trace.score = trace.metrics[metric]
 
 
-def _fewer_tests(result: TrialResult, base: BaseRun) -> Failure | None:
+def _fewer_tests(result: TrialResult, base: BaselineMemo) -> Failure | None:
     failures = (fewer_tests(step, passed, base.tests.get(step)) for step, passed in result.tests.items())
     return next(filter(None, failures), None)

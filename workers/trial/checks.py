@@ -19,7 +19,7 @@ from farm.store.tables import Fixture
 from farm.text import cut_middle
 from workers.context import Context, Memos
 from workers.crashes import Crash, failure_of
-from workers.sandboxes.output import clip
+from workers.sandboxes.output import fit_to_store
 from workers.trial.outputs import COMPARED_BYTES, Outputs
 from workers.workspace.build_cache import time_limit
 
@@ -129,7 +129,7 @@ def _test(context: Context, commit: str) -> CheckResult:
     output = f"{done.stdout}\n{done.stderr}".strip()
     passed = tests_passed(output)
     if (failure := failure_of("test", done)) and not (done.timed_out or done.exceeded):
-        failure.detail = clip(output, KEPT_BYTES)
+        failure.detail = fit_to_store(output, KEPT_BYTES)
     if failure and commit == base:
         raise Crash(failure)  # and so is not remembered: the user may mend the cause and go on
     failure = failure or fewer_tests("test", passed, on_base.passed if on_base else None)

@@ -18,10 +18,11 @@ from farm.job.spec import MOST_TOKENS, JudgeSpec
 from farm.messages import Failure, Trace
 from farm.model.cache import text_block
 from farm.model.caller import Caller
-from farm.model.chat import Json, Reply, ask, describe_errors, tool
+from farm.model.chat import Reply, ask, describe_errors, tool
 from farm.model.service import Rejected, TooLong
 from farm.store.tables import Fixture
 from farm.text import cut_middle
+from farm.words import Json
 from workers.crashes import Crash
 from workers.prompts import render
 from workers.trial.context import TrialContext
@@ -58,7 +59,7 @@ class CriterionFinding(BaseModel):
         return f"{self.criticism[:LONGEST_CRITICISM]}\n{self.quote}".strip()
 
 
-class Findings(BaseModel):
+class JudgeReport(BaseModel):
     """Give the review."""
 
     findings: list[CriterionFinding]
@@ -194,7 +195,7 @@ def _text(path: Path) -> str:
 
 
 def _verdict_tool(dimensions: Sequence[str]) -> Json:
-    definition = tool("verdict", Findings)
+    definition = tool("verdict", JudgeReport)
     definition["input_schema"]["properties"]["findings"]["items"]["properties"]["dimension"]["enum"] = dimensions
     return definition
 
@@ -207,7 +208,7 @@ def _read_verdict(reply: Reply, dimensions: Sequence[str], work: Mapping[str, st
     if len(answers) != 1:
         raise MalformedVerdict("`verdict` must be called exactly once")
     try:
-        findings = Findings.model_validate(answers[0]).findings
+        findings = JudgeReport.model_validate(answers[0]).findings
     except ValidationError as error:
         raise MalformedVerdict(describe_errors(error)) from None
     by_name = {finding.dimension.strip().casefold(): finding for finding in findings}

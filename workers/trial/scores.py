@@ -15,9 +15,8 @@ from jmespath.exceptions import JMESPathError
 
 from farm.job.figures import UNITS, Figure, Form, convert, unit_in
 from farm.messages import Failure
-from farm.store.tables import Json
+from farm.words import COST_USD, Json
 from workers.crashes import plain_lines
-from workers.reported_cost import COST_USD
 from workers.trial.benchmark_tools import benchmark_figures
 
 DIGITS = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"

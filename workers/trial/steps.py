@@ -13,13 +13,13 @@ from farm.job.file.rules import only_output_can_check
 from farm.job.fixtures.content import place_expected, place_input
 from farm.messages import Failure, Trace, TrialOrder
 from farm.store.tables import Fixture
-from farm.words import MEASURED, WALL_SECONDS, Outcome
+from farm.words import COST_USD, MEASURED, WALL_SECONDS, Outcome
 from workers import gateway
 from workers.context import Context, Memos
 from workers.crashes import Crash, require_success
-from workers.reported_cost import COST_USD, reported_cost
+from workers.reported_cost import reported_cost
 from workers.sandboxes.base import OUTPUT_BYTES, CommandResult
-from workers.sandboxes.output import clip
+from workers.sandboxes.output import fit_to_store
 from workers.trial.baseline import Baseline
 from workers.trial.checks import require_checks
 from workers.trial.context import TrialContext, TrialResult
@@ -88,7 +88,7 @@ def _against_baseline(context: Context, commit: str, fixture: Fixture, seed: int
             if crash.done and not (trace.stdout or trace.stderr):  # of `setup`, `build` or `test`
                 trace.stdout, trace.stderr = crash.done.stdout, crash.done.stderr
             result.fail(crash.failure, outcome=Outcome.TIMED_OUT if crash.timed_out else Outcome.CRASHED)
-        trace.stdout, trace.stderr = clip(trace.stdout, STORED_BYTES), clip(trace.stderr, STORED_BYTES)
+        trace.stdout, trace.stderr = fit_to_store(trace.stdout, STORED_BYTES), fit_to_store(trace.stderr, STORED_BYTES)
         return result
 
     evaluate = context.spec.evaluate
@@ -180,7 +180,9 @@ class TrialSteps:
 
     def _parse(self, step: str, stdout: str, stderr: str, *, is_last: bool) -> ParsedScores:
         evaluate = self._evaluate
-        stdout, stderr = (clip(text, OUTPUT_BYTES) if len(text) > OUTPUT_BYTES else text for text in (stdout, stderr))
+        stdout, stderr = (
+            fit_to_store(text, OUTPUT_BYTES) if len(text) > OUTPUT_BYTES else text for text in (stdout, stderr)
+        )
         self._result.printed = stdout
         if TESTS_PASSED in self._required:
             if (passed := tests_passed(f"{stdout}\n{stderr}")) is not None:
@@ -233,5 +235,5 @@ def _prepare_output(output: Path, stdout: bytes) -> None:
 
 def _joined(of_run: str, of_verify: str) -> str:
     if of_run and of_verify:
-        return f"{clip(of_run, STORED_BYTES // 2)}\n--- verify ---\n{of_verify}"
+        return f"{fit_to_store(of_run, STORED_BYTES // 2)}\n--- verify ---\n{of_verify}"
     return of_run + of_verify

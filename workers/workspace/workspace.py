@@ -16,7 +16,7 @@ from farm.store.tables import Fixture, Job
 from workers.sandboxes.base import KILLED, OUTPUT_BYTES, CommandResult, Mount, SandboxCommand, command_result
 from workers.workspace.disk import DiskLimit, OverDiskLimit
 from workers.workspace.policy import SandboxPolicy
-from workers.workspace.worktrees.edits import Snapshot
+from workers.workspace.worktrees.edits import EditCollector
 from workers.workspace.worktrees.objects import Objects
 from workers.workspace.worktrees.worktree import Worktree, add_dot_git
 
@@ -130,4 +130,4 @@ class Workspace:
 
     def snapshot(self) -> str:
         """The id of a tree, in the job's mirror, with the edits made here. Raises Crash if they cannot be taken."""
-        return Snapshot(self.worktree, self.objects).take().id
+        return EditCollector(self.worktree, self.objects).take().id

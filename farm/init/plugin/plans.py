@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from farm.errors import FarmError
 from farm.init.plugin import arckit, uses
 from farm.job.plugin.hooks import HookEntry
-from farm.job.plugin.parts import INSTRUCTION_FILES, PROJECT_FOLDER, Kind, Part, Plugin, find_plugins
+from farm.job.plugin.parts import INSTRUCTION_FILES, PROJECT_FOLDER, Part, PartKind, Plugin, find_plugins
 from farm.job.spec import HOOKS_FILE
 
 # The targets: the words after `farm init`, such as `command requirements adr mode:full`.
@@ -120,7 +120,7 @@ def plan_group(repo: Path, plugin_name: str, group: TargetGroup) -> Iterator[Job
 def _ranked(repo: Path, name: str, kind: str) -> list[Plugin]:
     """The declared plugins, from the one with the most parts of this kind; then the repo itself."""
     declared = [Plugin.at(repo, path) for path in find_plugins(repo)]
-    declared.sort(key=lambda plugin: -len(plugin.parts("command" if kind == "hook" else cast(Kind, kind))))
+    declared.sort(key=lambda plugin: -len(plugin.parts("command" if kind == "hook" else cast(PartKind, kind))))
     plugins = declared if any(plugin.folder == repo for plugin in declared) else [*declared, Plugin.at(repo, ".")]
     if not (named := [plugin for plugin in plugins if name in ("", plugin.name)]):
         raise FarmError(
@@ -142,17 +142,19 @@ def _plan_named(plugins: list[Plugin], group: TargetGroup, name: str) -> Iterato
             found = [entries for stem, entries in hooks.items() if name == EVERY or stem == PurePosixPath(name).stem]
             outcomes = [_plan_hook(plugin, entries, via, full) for entries in found]
         else:
-            outcomes = [_plan_part(plugin, part, via, group.mode) for part in _parts(plugin, cast(Kind, kind), name)]
+            outcomes = [
+                _plan_part(plugin, part, via, group.mode) for part in _parts(plugin, cast(PartKind, kind), name)
+            ]
         if outcomes and group.via and not via:
             raise _unknown("command", group.via, plugin.parts("command"))
         if outcomes:
             yield from outcomes
             return
-        known += hooks if kind == "hook" else plugin.parts(cast(Kind, kind))
+        known += hooks if kind == "hook" else plugin.parts(cast(PartKind, kind))
     raise _unknown(group.kind, name, known)
 
 
-def _parts(plugin: Plugin, kind: Kind, name: str) -> list[Part]:
+def _parts(plugin: Plugin, kind: PartKind, name: str) -> list[Part]:
     """`all` leaves out what a plugin's repo keeps in .claude/ for its own developers."""
     if name == EVERY:
         parts = list(plugin.parts(kind).values())

@@ -58,7 +58,7 @@ def read_utf8(path: Path, limit: int) -> str:
     try:
         if path.exists() and not path.is_file():
             raise FarmError(f"{path} is not a file.")
-        limits.within(path.stat().st_size, limit, str(path), "Is it the right file?")
+        limits.check_size(path.stat().st_size, limit, str(path), "Is it the right file?")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise FarmError(f"{path} cannot be read: {error.strerror}.") from None

@@ -21,14 +21,14 @@ FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)?---[ \t]*(?:\n|$)", re.S)
 PLAIN_SETTING = re.compile(r"^([\w-]+):[ \t]*(\S.*?)[ \t]*$", re.M)
 LOOSE_SKILLS = ("SKILL.md", "*/SKILL.md", "*/*/SKILL.md", "*/*/*/SKILL.md")
 
-Kind = Literal["command", "agent", "skill", "instructions"]
+PartKind = Literal["command", "agent", "skill", "instructions"]
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
     """A command, an agent, a skill, or a file of instructions such as CLAUDE.md."""
 
-    kind: Kind
+    kind: PartKind
     name: str  # as the CLI knows it, after the plugin's prefix
     path: PurePosixPath  # in the plugin's folder
     settings: dict[str, str]  # the plain values of its front matter
@@ -63,7 +63,7 @@ class Plugin:
     def name(self) -> str:
         return str(self.manifest["name"])
 
-    def parts(self, kind: Kind, stem: str | None = None) -> dict[str, Part]:
+    def parts(self, kind: PartKind, stem: str | None = None) -> dict[str, Part]:
         """The plugin's own, then those of the project. With `stem`, only files of that name are read."""
         found: dict[PurePosixPath, Part] = {}
         for place, in_project in self._places(kind):
@@ -80,7 +80,7 @@ class Plugin:
             named.setdefault(part.name, part)
         return named
 
-    def find(self, kind: Kind, name: str) -> Part | None:
+    def find(self, kind: PartKind, name: str) -> Part | None:
         """An agent's name may leave out the plugin's own, as in `research` for `arckit-research`."""
         name = name.removeprefix("/").removeprefix(f"{self.name}:")
         if kind == "command" and (command := self.parts(kind, name.rpartition(":")[2]).get(name)):
@@ -96,7 +96,7 @@ class Plugin:
     def prefix(self, part: Part) -> str:
         return "" if part.in_project else f"{self.name}:"
 
-    def _places(self, kind: Kind) -> list[tuple[Path, bool]]:
+    def _places(self, kind: PartKind) -> list[tuple[Path, bool]]:
         """A manifest's paths replace the usual folder of commands or agents, and add to that of skills."""
         if kind == "instructions":
             return [(self.folder / name, True) for name in (*INSTRUCTION_FILES, f"{PROJECT_FOLDER}/CLAUDE.md")]
@@ -106,7 +106,7 @@ class Plugin:
         inside = [(place, False) for place in places if place.is_relative_to(self.folder)]
         return [*inside, (self.folder / PROJECT_FOLDER / usual, True)]
 
-    def _read(self, kind: Kind, path: Path, place: Path, in_project: bool) -> Part:
+    def _read(self, kind: PartKind, path: Path, place: Path, in_project: bool) -> Part:
         settings, body = split_front_matter(read_text(path))
         inside = PurePosixPath(path.relative_to(self.folder))
         folders = path.relative_to(place).parts[:-1]
@@ -172,7 +172,7 @@ def _paths(declared: object) -> list[str]:
     return [item for item in items if isinstance(item, str)]
 
 
-def _files(kind: Kind, place: Path) -> list[Path]:
+def _files(kind: PartKind, place: Path) -> list[Path]:
     if kind == "skill":
         return [place / "SKILL.md"] if (place / "SKILL.md").is_file() else sorted(place.glob("*/SKILL.md"))
     return sorted(place.glob("**/*.md")) if place.is_dir() else [place]

@@ -1,7 +1,5 @@
 """The JSON documents that the page draws. The server and the report give them under the same paths."""
 
-from typing import Any
-
 from sqlalchemy import Connection
 
 from farm.evidence import Standing
@@ -14,9 +12,8 @@ from farm.results.summary import group_by_landing, summarise
 from farm.store import reading
 from farm.store.reading import Experiment, Fixture, Job, Trial
 from farm.text import printable
-from farm.words import Origin, Split, Status
+from farm.words import Json, Origin, Split, Status
 
-Json = dict[str, Any]
 TRIALS_LISTED = 1000
 CHARS_LISTED = 300
 LANDINGS_IN_GRID = 11

@@ -34,9 +34,8 @@ def _render(**values: object) -> str:
 
 
 def _interest(experiment: Experiment) -> tuple[int, int]:
-    return MOST_INTERESTING.index(experiment.status) if experiment.status in MOST_INTERESTING else len(
-        MOST_INTERESTING
-    ), -experiment.number
+    ranks = {status: rank for rank, status in enumerate(MOST_INTERESTING)}
+    return ranks.get(experiment.status, len(ranks)), -experiment.number
 
 
 def _clip(text: str) -> str:

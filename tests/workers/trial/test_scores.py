@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workers.sandboxes.output import HeadAndTail, clip
+from workers.sandboxes.output import HeadAndTail, fit_to_store
 from workers.trial.scores import figures_in, read_output
 
 
@@ -180,4 +180,4 @@ def test_cutting_output_leaves_only_whole_lines(limit, chunk):
 
 
 def test_stored_text_is_bounded():
-    assert len(clip("é" * 100_000, 1000)) < 600
+    assert len(fit_to_store("é" * 100_000, 1000)) < 600

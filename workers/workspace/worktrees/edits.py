@@ -20,7 +20,7 @@ MOST_FILES, MOST_BYTES, DEEPEST = 20_000, 256 << 20, 100
 Node = Tree | Blob | None
 
 
-class Snapshot:
+class EditCollector:
     """Takes all edits, committed or not, but for what the commit's .gitignore files name and what setup made."""
 
     def __init__(self, worktree: Worktree, objects: Objects) -> None:
