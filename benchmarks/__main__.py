@@ -14,6 +14,7 @@ USUAL = {
     "startup": [],
     "reading": [],
     "intake": [],
+    "commands": [],
 }
 
 

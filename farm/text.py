@@ -12,6 +12,7 @@ LIST_ITEM = re.compile(r"^\d+(?=[.)](?: |$))")
 MENTION = re.compile(r"(?<=[@#])(?=\w)")
 LOGIN = re.compile(r"(?<=://)[^/@\s]+@")  # a repo's URL may hold a token
 DIGITS = 4
+FEW = 5
 
 
 def printable(text: str) -> str:
@@ -83,9 +84,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def first_few(names: Iterable[str], most: int = 5) -> str:
+def first_few(names: Iterable[str]) -> str:
     ordered = sorted(names)
-    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+    return ", ".join(ordered[:FEW]) + (f" and {len(ordered) - FEW:,} more" if len(ordered) > FEW else "")
 
 
 def read_text(path: Path) -> str:

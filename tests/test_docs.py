@@ -1,9 +1,13 @@
-"""The links in the manual lead somewhere, and the paths that it names exist."""
+"""The links in the manual lead somewhere, and the paths, commands and flags that it names exist."""
 
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
+import typer
+
+from farm.cli.main import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "fixtures/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -50,3 +54,22 @@ def test_names_are_in_the_files_that_are_given_for_them(page):
     places = re.findall(rf"`([\w.]+)` in\s+`((?:{FOLDERS})/[\w/]+\.py)`", page.read_text())
     for name, path in places:
         assert set(name.split(".")) <= set(re.findall(r"\w+", (ROOT / path).read_text())), f"{name} in {path}"
+
+
+def flags_of(name: str) -> set[str]:
+    (module,) = [commands[name].module for commands in COMMANDS.values() if name in commands]
+    app = typer.Typer(add_completion=False)
+    app.command()(resolve_name(f"farm.cli.{module}:{name}"))
+    return {
+        "--help",
+        *(flag for each in typer.main.get_command(app).params for flag in each.opts + each.secondary_opts),
+    }
+
+
+def test_commands_and_their_flags_exist():
+    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    code = "\n".join(re.findall(r"(?s)```.*?```|(?<=`)farm .*?(?=`)", text))
+    calls = re.findall(r"(?m)^\$? *farm ([a-z]+)([^\n|#&;]*)", re.sub(r'"[^"\n]*"', "", code))
+    assert len(calls) > 100
+    for name, words in set(calls):
+        assert set(re.findall(r"(?<= )--[a-z-]+", words)) <= flags_of(name), f"farm {name}{words}"

@@ -51,10 +51,10 @@ class GitOptions(TypedDict, total=False):
     timeout: float | None
 
 
-def git_environment(*, user: bool = False) -> dict[str, str]:
-    """The variables for git: with the user's configuration for their repos and remotes, without it for ours."""
-    stray = _stray_variables(user=user)
-    return {name: value for name, value in os.environ.items() if name not in stray} | _variables(user=user)
+def git_environment() -> dict[str, str]:
+    """For a git process that stays open on one of our own repos."""
+    stray = _stray_variables(user=False)
+    return {name: value for name, value in os.environ.items() if name not in stray} | _variables(user=False)
 
 
 def _stray_variables(*, user: bool) -> list[str]:

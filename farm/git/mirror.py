@@ -10,11 +10,17 @@ from farm.errors import FarmError
 from farm.git.command import git, git_text, init_bare
 from farm.git.merge import merge_trees
 from farm.git.trees import FIXED_DATE, Change, compare_trees, compare_with_patch, pack, write_commit
+from farm.settings import settings
 from farm.store.database import Database
 from farm.store.jobs import get_pack, has_pack, put_pack
 from farm.store.tables import Job
 
 LOOSE_UNDER = 100  # objects; a pack for each candidate would slow every later look-up
+
+
+def mirror_folder(job: Job) -> Path:
+    """Where this machine keeps the commits that workers may see."""
+    return settings().home / "mirrors" / job.key
 
 
 class Mirror:

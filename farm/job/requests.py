@@ -9,11 +9,10 @@ from sqlalchemy import Connection, Row, func, select
 
 from farm.errors import FarmError
 from farm.git.command import git, git_text, try_git
-from farm.git.mirror import Mirror
+from farm.git.mirror import Mirror, mirror_folder
 from farm.job import limits
 from farm.job.limits import FREE_CANDIDATES
 from farm.job.scope import out_of_scope
-from farm.settings import settings
 from farm.store.database import Database, now
 from farm.store.jobs import JOB, check_job_limit, get_job, load_spec, set_state, update_job
 from farm.store.tables import Experiment, Job, Request, table
@@ -41,7 +40,7 @@ def add_patch(db: Database, job: Job, diff: bytes, description: str = "") -> Non
     if not diff.strip():
         raise FarmError("The patch is empty. `git diff` leaves out new files until `git add -N` names them.")
     description = _checked_text(description, "The message")
-    mirror = Mirror(db, job, settings().home / "mirrors" / job.key)
+    mirror = Mirror(db, job, mirror_folder(job))
     parent, tree = _patched(mirror, job, diff.removeprefix(codecs.BOM_UTF8))
     commit = mirror.commit_tree(tree, parent, description or "A user's patch")
     if refusal := out_of_scope(load_spec(job), job.protected, mirror.changed(parent, commit), mirror.path):

@@ -8,13 +8,12 @@ from typing import Any, Self
 from pydantic import BaseModel
 from sqlalchemy import Row, select
 
-from farm.git.mirror import Mirror
+from farm.git.mirror import Mirror, mirror_folder
 from farm.git.trees import ABSENT, read_blobs
 from farm.job.requests import own_candidates
 from farm.job.spec import JobSpec
 from farm.messages import LabelOrder
 from farm.model.roles import review_model
-from farm.settings import settings
 from farm.store.database import Database
 from farm.store.jobs import FIXTURE, JOB, get_job, load_spec
 from farm.store.tables import Job
@@ -153,7 +152,7 @@ class LoadedJob:
             )
             work = read_work(conn, job, journal, traces, {each.number: each.commit for each in candidates})
 
-        code = JobCode(Mirror(db, job, settings().home / "mirrors" / job.key))
+        code = JobCode(Mirror(db, job, mirror_folder(job)))
         code.mirror.ensure(job.best_commit)
         pending = [request for request in work.pending.values() if not isinstance(request, LabelOrder)]
         # Sealed fixtures are run once, and that is the parent's to do.

@@ -13,13 +13,13 @@ from sqlmodel import col, select
 
 from farm.embedded.options import WorkerOptions
 from farm.errors import FarmError, Outage, OverBudget
+from farm.git.mirror import mirror_folder
 from farm.job.fixtures.content import archive, members_of
 from farm.job.forecast import forecast_job, mean_and_margin, pays_for_models
 from farm.job.limits import FIRST_TIMEOUT
 from farm.job.submit import submit
 from farm.messages import SEED_LIMIT
 from farm.results.check import CheckedTrial, CheckReport, print_report
-from farm.settings import settings
 from farm.store.database import open_database
 from farm.store.jobs import load_spec
 from farm.store.tables import Fixture
@@ -63,7 +63,7 @@ def _scratch_job(request: CheckRequest) -> Iterator[Context]:
         job = submit(db, request.file)
         spec = load_spec(job)
         gpus = options.require_gpus(spec.name, spec.sandbox.gpus)[: spec.sandbox.gpus]
-        stack.callback(remove, settings().home / "mirrors" / job.key)
+        stack.callback(remove, mirror_folder(job))
         provider = stack.enter_context(
             contextlib.closing(WorkspaceProvider(db, options.sandbox, options.allow_mount, options.allow_env))
         )

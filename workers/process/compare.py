@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 from farm.embedded.trial_process import Assignment, NumberedAnswer, NumberedOrder
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
+from farm.git.mirror import mirror_folder
 from farm.settings import disk_is_full, settings
 from farm.store.database import open_database
 from farm.store.jobs import get_job, load_spec
@@ -51,7 +52,7 @@ def serve(assignment: Assignment) -> None:
         with db.read() as conn:
             job = get_job(conn, assignment.job_id)
         spec = load_spec(job)
-        stack.callback(remove, settings().home / "mirrors" / job.key)
+        stack.callback(remove, mirror_folder(job))
         provider = WorkspaceProvider(db, options.sandbox, options.allow_mount, options.allow_env)
         stack.callback(provider.close)
         slots = stack.enter_context(ThreadPoolExecutor(len(assignment.gpus)))

@@ -99,9 +99,9 @@ def read_output(
     return parsed
 
 
-def figures_in(stdout: str, stderr: str = "") -> list[Figure]:
+def figures_in(stdout: str) -> list[Figure]:
     """Every number in an output that can be named as the metric."""
-    parser, figures = OutputParser(stdout, stderr, "score"), []
+    parser, figures = OutputParser(stdout, "", "score"), []
     paths = [path for report in parser.objects[:1] for path in islice(_paths(report), MOST_METRICS)]
     for name in dict.fromkeys(["score", *parser.benchmarks, *[*parser.named][-MOST_METRICS:], *paths]):
         with suppress(ParseError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from farm.errors import Outage
 from farm.git.command import GitError, object_format
-from farm.git.mirror import Mirror
+from farm.git.mirror import Mirror, mirror_folder
 from farm.settings import make_private, settings, worktrees_folder
 from farm.store.database import Database
 from farm.store.jobs import get_fixture
@@ -110,7 +110,7 @@ class WorkspaceProvider:
             if job.key not in self._jobs:
                 for key in [key for key, old in self._jobs.items() if now - old.used > IDLE_SECONDS]:
                     self._jobs.pop(key).objects.close()
-                mirror = Mirror(self._db, job, self._home / "mirrors" / job.key)
+                mirror = Mirror(self._db, job, mirror_folder(job))
                 self._jobs[job.key] = OpenJob(Objects(mirror, object_format(job.root_commit)))
             self._jobs[job.key].used = now
             return self._jobs[job.key]
