@@ -7,9 +7,9 @@ from farm.job.submit import submit
 from farm.messages import Failure, Labels, Proposal, Trace
 from farm.store.tables import Fixture, Trial, table
 from farm.words import Outcome, Split, Status
-from scheduler.briefs.brief import MAX_BRIEF_CHARS, _changed_lines
+from scheduler.briefs.brief import MAX_BRIEF_CHARS
 from scheduler.briefs.excerpts import ExcerptReader
-from scheduler.briefs.text import fenced
+from scheduler.briefs.text import changed_lines, fenced
 from tests.scheduler.rig import CANARY, CAUSES, change_nothing, count_fixes, job_files, mend_the_weakness, with_line
 
 SECRET_FIGURE = 987654
@@ -164,7 +164,7 @@ def test_quoted_text_cannot_close_its_block():
 
 def test_an_earlier_try_shows_its_changed_lines_whole_and_little_else():
     context, added = f" {'long ' * 200}\n" * 3, f"+{'new ' * 50}\n"
-    shown = _changed_lines(f"diff --git a/p b/p\nindex 1..2\n@@ -1,6 +1,7 @@\n{context}{added}{context}")
+    shown = changed_lines(f"diff --git a/p b/p\nindex 1..2\n@@ -1,6 +1,7 @@\n{context}{added}{context}")
     assert [line[:3] for line in shown.splitlines()] == ["@@ ", " lo", "+ne", " lo"]
     assert added in shown and len(shown) < 400
 
