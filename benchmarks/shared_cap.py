@@ -16,21 +16,22 @@ from sqlmodel import SQLModel
 from benchmarks.search.race import FIRST_SEED
 from benchmarks.search.virtual import Limits, VirtualFarm
 from benchmarks.search.worlds import Change, Climate, World
+from farm.init.plugin.jobs import JUDGES
 from farm.job.requests import EXPERIMENT
 from farm.job.spec import AcceptSpec, JobSpec, StopSpec
 from farm.job.storing import new_job
 from farm.store.jobs import JOB
-from farm.words import Outcome, Status
+from farm.words import Outcome, Split, Status
 from scheduler.briefs.siblings import SiblingIdeas
 from scheduler.search.allowance import Prices, Share, allowances
 from scheduler.search.budget import OUT_OF_MONEY
 from scheduler.search.search import Search
-from scheduler.search.state import Edit, ProposalRequest, Trial, WorkRequest
+from scheduler.search.state import Edit, Fixture, ProposalRequest, Trial, WorkRequest
 from scheduler.service.driver import CENT
 
-COMMANDS, HELD_IN, HELD_OUT = 10, 3, 2
-GAIN, HELPFUL_SHARE, NOISE, JUDGES = 0.5, 1 / 3, 0.3, 3
-TRIAL_USD, PROPOSAL_USD = 0.475, 0.1
+COMMANDS, HELD_IN, HELD_OUT, SEALED = 10, 3, 2, 3
+GAIN, HELPFUL_SHARE, NOISE = 0.5, 1 / 3, 0.3
+TRIAL_USD, PROPOSAL_USD = 0.44, 0.06  # as `plugin_jobs` measures them; a proposal's includes its share of the reviews
 HELPS, IDLE = "<helps>", "<idle>"  # an edit's kind, which also stands in its description
 WEAKNESS = "weak clarity"
 WANTED = 0.8  # the share of commands that are to reach a gain
@@ -63,8 +64,7 @@ class Command(VirtualFarm):
         search = self.search
         search.held = self._ideas.is_being_tried(search.candidates)
         request = Search.next_request(search, slots)
-        if search.held and not self._ideas.is_being_tried(search.candidates):
-            search.held, request = False, request or Search.next_request(search, slots)
+        search.held = self._ideas.is_being_tried(search.candidates)
         if isinstance(request, ProposalRequest):
             self._offers[request.experiment] = self._ideas.offer(
                 self._conn, request.experiment, search.miner.weaknesses
@@ -72,6 +72,16 @@ class Command(VirtualFarm):
             self._ideas.save(self._conn, 0)
             self.share.explores |= not self._ideas.takers
         return request
+
+    def _fill(self) -> None:
+        """The scheduler asks a job that has nothing at work again, as asking may have decided a change."""
+        super()._fill()
+        if not self.busy and not self.search.ending():
+            super()._fill()
+
+    def fixtures(self) -> list[Fixture]:
+        first = HELD_IN + HELD_OUT
+        return [*super().fixtures(), *(Fixture(each, Split.SEALED) for each in range(first, first + SEALED))]
 
     def edit(self, request: ProposalRequest) -> Edit:
         idea = self._offers[request.experiment]
