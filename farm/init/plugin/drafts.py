@@ -13,7 +13,7 @@ from farm.git.command import git, nul_separated
 from farm.init.plugin import uses
 from farm.init.plugin.plans import JobPlan
 from farm.job.file.rules import PLUGIN_METRICS
-from farm.job.spec import VARIABLES_FILE, CallSpec, JobSpec, Text
+from farm.job.spec import DEFAULT_RUBRIC, VARIABLES_FILE, CallSpec, JobSpec, Text
 from farm.model.caller import Caller
 from farm.model.chat import ask, describe_errors, tool
 from farm.templates import templates
@@ -26,6 +26,7 @@ REQUESTS = 20  # of each kind, for a trigger job
 LONGEST_FILE = 60_000  # characters that the model is shown
 MOST_LISTED = 300
 TRIES = 2
+COMMON_NAMES = ("correctness", *DEFAULT_RUBRIC)  # jobs share a change only if their weaknesses have one name
 TRIAL_METRICS = ("score", *PLUGIN_METRICS, *MODEL_USAGE)
 
 
@@ -161,6 +162,7 @@ def _prompt(plan: JobPlan, answer: type[BaseModel]) -> str:
         .render(
             subject=f"{plan.runs.kind} {plan.runs.name}",
             files=files,
+            common_names=COMMON_NAMES,
             trigger=answer is Requests,
             requests=REQUESTS,
             tasks=TASKS if answer is RubricAndTasks else 0,

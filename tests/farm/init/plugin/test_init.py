@@ -253,6 +253,7 @@ def test_a_model_writes_the_goal_the_rubric_and_the_tasks(init_in, tmp_path):
     [job], said = init_in(files, "skill digest", acts())
     [request] = init_in.requests
     assert "Sums up a release." in request.text and "## Outlook" in request.text
+    assert "correctness, completeness, specificity" in request.text  # names that sibling jobs have in common
     assert (job.goal, [*job.evaluate.judge.rubric]) == (
         draft(request)["input"]["goal"],
         ["accuracy", "warnings", "audience"],
