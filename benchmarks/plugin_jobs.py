@@ -1,8 +1,8 @@
 """What ArcKit's jobs cost and gain, through the real `claude` CLI and a scripted model at list prices.
 
 The model is simulated. It reads the files that a command names, thinks, and writes a document of 35,000 characters
-that passes the gate. The judge's score has a noise of 0.3, and a third of the edits are truly worth +0.5. A token is
-four characters, and cache entries never expire.
+that passes the gate. The judge's score has a noise of 0.3, and a third of the edits are truly worth +0.5. A sibling
+job's edit is copied faithfully, and is worth as much. A token is four characters, and cache entries never expire.
 
 Without --jobs, it measures single trials. With --jobs N, it runs N times `farm run` on all of --commands.
 """
@@ -61,12 +61,14 @@ class Model:
         return self._act(request)
 
     def _propose(self, request):
-        path = Counter(re.findall(r"commands/[\w.-]+\.md", request.text)).most_common(1)[0][0]
-        text, number = (self.repo / path).read_text(), next(self._numbers)
+        path = re.search(r"- `/(commands/[\w.-]+\.md)`", request.text)[1]
+        idea = request.text.partition("## The idea to try")[2].partition("\n## ")[0]
+        numbers = list(dict.fromkeys(re.findall(rf"\+{RULE.pattern}", idea))) or [str(next(self._numbers))]
+        text, rules = (self.repo / path).read_text(), "".join(f"\nHouse rule {number}." for number in numbers)
         lines = [line for line in split_front_matter(text)[1].splitlines() if len(line) > 40 and text.count(line) == 1]
         line = self._dice.choice(lines)
-        edit = call("replace", path=path, old=line, new=f"{line}\nHouse rule {number}.")
-        return [_thought("proposer"), edit, call("finish", description=f"Add rule {number}")]
+        edit = call("replace", path=path, old=line, new=line + rules)
+        return [_thought("proposer"), edit, call("finish", description=f"Add rule {', '.join(numbers)}")]
 
     def _act(self, request):
         name = re.search(r"<command-name>/arckit:(.+?)<", request.text)[1]

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from farm.job.requests import EXPERIMENT
 from farm.job.submit import submit
@@ -12,7 +14,7 @@ from farm.store.spend import add_budget, charge
 from farm.words import JobState
 from scheduler.briefs.ideas import ParkingLot
 from scheduler.briefs.siblings import SiblingIdeas
-from scheduler.search.allowance import FREE, Prices, Share, allowances
+from scheduler.search.allowance import CANDIDATES, FREE, Prices, Share, allowances
 from tests.scheduler.rig import change_nothing, count_fixes, job_files
 
 JOB = 'goal = "Raise it."\nedit = ["n"]\n[evaluate]\nrun = "cat n"\n[propose]\ncommand = "true"\n'
@@ -69,6 +71,32 @@ def test_what_is_left_at_the_end_goes_to_the_job_that_gained_most_for_its_money(
     assert parts(3, replace(done[0], promising=True), done[1]) == {0: 3}
 
 
+SHARES = st.builds(
+    Share,
+    spent=st.integers(0, 30),
+    keeps=st.integers(0, 3),
+    promising=st.booleans(),
+    prices=st.sampled_from([FREE, PRICES, Prices(30, 5)]),
+    explores=st.booleans(),
+)
+
+
+@given(st.lists(SHARES, min_size=1, max_size=8), st.integers(0, 99))
+def test_no_job_starves_under_a_cap_that_pays_for_all(jobs, more):
+    needs = [max(0, job.prices.proof + CANDIDATES * job.prices.candidate - job.spent) for job in jobs]
+    funded = parts(sum(needs) + more, *jobs)
+    assert all(funded[key] >= need - 1e-4 for key, need in enumerate(needs))
+    assert sum(funded.values()) == pytest.approx(sum(needs) + more, abs=1e-4)
+
+
+@given(st.lists(st.builds(replace, SHARES, used_up=st.booleans(), running=st.booleans())), st.integers(0, 200))
+def test_money_is_never_promised_twice_nor_left_while_a_job_that_has_begun_waits(jobs, usd_left):
+    funded = parts(usd_left, *jobs)
+    assert sum(funded.values()) <= usd_left + 1e-4
+    assert all(jobs[key].running for key in funded)
+    assert funded or not any(job.running and job.spent for job in jobs)
+
+
 def under_one_cap(rig, make_repo, usd, *stops):
     """Jobs of one repo, whose trials cost $0.10."""
     files = job_files()
@@ -98,6 +126,21 @@ def test_jobs_take_turns_and_the_second_begins_with_what_the_first_found(rig, ma
     assert "+fix" in next(order.brief["idea"] for order in rig.proposals[asked:] if order.brief["experiment"] == 1)
     assert "of the $10.50 in the shared cap" in jobs[2].reason
     assert sum(job.spent_usd for job in jobs) <= 10.5
+
+
+def test_every_job_lands_under_a_cap_that_pays_for_all(rig, make_repo):
+    jobs = [rig.finish(job) for job in under_one_cap(rig, make_repo, 36, "", "", "")]
+    assert all(job.scores.keeps for job in jobs)
+    assert sum(job.spent_usd for job in jobs) <= 36
+
+
+def test_a_paused_job_gives_up_its_turn(rig, make_repo):
+    first, second = under_one_cap(rig, make_repo, 8, "", "")
+    rig.until(lambda: "shared cap" in rig.job(second).waiting)
+    with rig.db.write() as conn:
+        set_state(conn, first, JobState.PAUSED)
+    rig.until(lambda: rig.job(second).scores.proposals)
+    assert rig.job(first).state == JobState.PAUSED
 
 
 def test_a_job_that_has_used_its_part_goes_on_with_what_its_sibling_leaves(rig, make_repo):
