@@ -103,8 +103,8 @@ class Command(VirtualFarm):
             search.reopen(self.accept, self.rules)
         self.stop = self.rules.model_copy(update={"usd": self.spent + allowance})
         ended = self.step() is None
-        part_binds = allowance < min(cap_left, share.limit - self.spent) - CENT
-        share.used_up = ended and part_binds and search.ending() == OUT_OF_MONEY
+        limited_by_part = allowance < min(cap_left, share.limit - self.spent) - CENT
+        share.used_up = ended and limited_by_part and search.ending() == OUT_OF_MONEY
         share.running = not ended or share.used_up
         share.spent, share.promising = self.spent, bool(search.next)
         share.prices = Prices.of(search.budget, HELD_IN + HELD_OUT) if search.budget.trials else None

@@ -50,21 +50,21 @@ class Share:
 
 def allowances(usd_left: float, jobs: Mapping[int, Share]) -> dict[int, float]:
     """What each may still spend, given `jobs` in their order. One that is left out waits; if all are, they end."""
-    line = {key: job for key, job in jobs.items() if job.running and not job.used_up}
-    has_ideas = any(job.keeps for key, job in jobs.items() if key not in line)
+    queue = {key: job for key, job in jobs.items() if job.running and not job.used_up}
+    has_ideas = any(job.keeps for key, job in jobs.items() if key not in queue)
     needs = _needs(jobs, has_ideas=has_ideas)
-    owed = {key: max(0, needs[key] - job.spent) for key, job in line.items()}
+    owed = {key: max(0, needs[key] - job.spent) for key, job in queue.items()}
     funded: dict[int, Share] = {}
     spare = usd_left
-    for key, job in line.items():
+    for key, job in queue.items():
         if owed[key] <= max(0, spare):
             funded[key], spare = job, spare - owed[key]
-    if len(funded) < len(line) and not has_ideas:  # what the first finds may make all the others cheaper
+    if len(funded) < len(queue) and not has_ideas:  # what the first finds may make all the others cheaper
         first = next((key for key in funded if jobs[key].prices != FREE), None)
         funded = {key: job for key, job in funded.items() if key == first or job.prices == FREE}
     if funded:
         least = _needs(jobs, has_ideas=True)
-        kept_back = sum(max(0, least[key] - job.spent) for key, job in line.items() if key not in funded)
+        kept_back = sum(max(0, least[key] - job.spent) for key, job in queue.items() if key not in funded)
         return _divide(max(0, usd_left - kept_back), funded, needs)
     # The rest goes to one job at a time that has begun, or to a first trial, which tells the price.
     begun = [key for key, job in jobs.items() if job.running and (job.spent or job.used_up or needs[key] == inf)]

@@ -16,7 +16,8 @@ from farm.text import figure
 from farm.words import Split
 from scheduler.briefs.text import render, short_line
 from scheduler.search.state import Keep
-from scheduler.service.loaded_job import JobCode, StoredJobState
+from scheduler.service.code import JobCode
+from scheduler.service.loaded_job import StoredJobState
 
 SUBJECT_CHARS = 72
 

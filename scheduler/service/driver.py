@@ -54,12 +54,12 @@ class Driver:
         self._plateaus = self.loaded.search.scoreboard().plateaus
         self._scores_at = 0.0
         self._columns: dict[str, Any] = {}
-        self._plans: list[tuple[forks.ForkPlan, int | None]] = []  # forks to start, each with its request
+        self._fork_plans: list[tuple[forks.ForkPlan, int | None]] = []  # forks to start, each with its request
         spec = self.loaded.spec
         self._may_label = label_model(spec) is not None and spec.evaluate.maximise and not spec.evaluate.runs_alone
         self.waits_for_money = False  # under a shared cap, it is not this job's turn
         self._used_up = bool(self.loaded.stored.share and self.loaded.stored.share.used_up)
-        self._part_binds = False  # more is left under the cap than the job's part of it
+        self._limited_by_part = False  # more is left under the cap than the job's part of it
         self.count_money()
         self.take_requests()
 
@@ -81,7 +81,7 @@ class Driver:
                 paid += self._take_labels(Labels.model_validate(each.result))
         if paid:
             self.count_money()
-        self._after_news()
+        self._note_progress()
 
     def order(self, slots: int) -> bool:
         """Make the most urgent order, if there is one. `slots` is the job's share of the farm."""
@@ -109,12 +109,12 @@ class Driver:
             part = read_parts(conn, job.budget_id).get(job.parent_id or job.id) if job.budget_id else left
         self.waits_for_money = part is None
         if part is not None:
-            self._part_binds = part < left - CENT and not job.parent_id
+            self._limited_by_part = part < left - CENT and not job.parent_id
             search.afford(min(part, left))
             if self._used_up:
                 self._used_up = False
                 search.reopen(spec.accept, spec.stop.model_copy(update={"candidates": self.loaded.candidates}))
-        self._after_news()
+        self._note_progress()
 
     def await_money(self, parts: Parts) -> None:
         """Go on if it is this job's turn. End if it is no job's."""
@@ -137,7 +137,7 @@ class Driver:
     def wind_down(self, ending: Ending, *, at_once: bool) -> None:
         self._winding_down = True
         self.loaded.search.wind_down(ending, at_once=at_once)
-        self._after_news()
+        self._note_progress()
 
     def break_off(self, ending: Ending) -> None:
         """End with no further run. What is undecided stays so, and carries on if the job is submitted again."""
@@ -147,7 +147,7 @@ class Driver:
                 self.loaded.search.drop(request)
         self.orders.cancel(requests)
         self.ending = self.ending or ending
-        self._after_news()
+        self._note_progress()
 
     def take_requests(self) -> None:
         """Take up users' patches, forks and approvals."""
@@ -159,7 +159,7 @@ class Driver:
                 continue
             if request.kind == "fork":
                 loaded.parking_lot.take(request.id, 0)
-                self._plans.append((forks.ForkPlan(request.experiment, request.text), request.id))
+                self._fork_plans.append((forks.ForkPlan(request.experiment, request.text), request.id))
                 continue
             if request.kind == "approve":
                 loaded.parking_lot.take(request.id, self._approve(request.experiment))
@@ -170,7 +170,7 @@ class Driver:
             number = loaded.search.add(Origin.PATCH, parent, patch.edit)
             loaded.journal.describe(number, request.text, patch)
             loaded.parking_lot.take(request.id, number)
-        self._after_news()
+        self._note_progress()
 
     def _approve(self, number: int) -> int:
         """Judge a change anew, without the review that held it back."""
@@ -188,7 +188,7 @@ class Driver:
         if fork.state.ended:
             forks.bring_back(self.loaded, fork, kept)
             self.outdated = True
-            self._after_news()
+            self._note_progress()
 
     def conclude(self) -> None:
         """Finish the step. This may run git, so it comes before the transaction."""
@@ -203,10 +203,10 @@ class Driver:
             scores = loaded.search.scoreboard()
             self._take_changes()
             self._columns["scores"], self._scores_at = scores, time.monotonic()
-            if scores.plateaus > self._plateaus and not self._plans and (plan := forks.plan_at_plateau(loaded)):
-                self._plans.append((plan, None))
+            if scores.plateaus > self._plateaus and not self._fork_plans and (plan := forks.plan_at_plateau(loaded)):
+                self._fork_plans.append((plan, None))
             self._plateaus = scores.plateaus
-        if not (self.outdated or self._plans):
+        if not (self.outdated or self._fork_plans):
             self.ending = ending
 
     def save(self, conn: Connection) -> bool:
@@ -227,14 +227,14 @@ class Driver:
         if self.waits_for_money:
             return None
         ending, stop = self.loaded.search.ending(), self.loaded.spec.stop
-        if ending == OUT_OF_MONEY and self._part_binds:
+        if ending == OUT_OF_MONEY and self._limited_by_part:
             self._used_up = self.waits_for_money = True
             return None
         if ending == OUT_OF_MONEY:
             return self._with_the_cap(ending)
-        lent = 0 if self.loaded.candidates is None else stop.candidate_limit(spends=False) - self.loaded.candidates
-        if ending and lent and ending.state is JobState.BUDGET_EXHAUSTED:
-            return Ending(ending.state, f"{ending.reason} Its forks took {lent} of the candidates.")
+        forked = 0 if self.loaded.candidates is None else stop.candidate_limit(spends=False) - self.loaded.candidates
+        if ending and forked and ending.state is JobState.BUDGET_EXHAUSTED:
+            return Ending(ending.state, f"{ending.reason} Its forks took {forked} of the candidates.")
         if not ending or ending.state is not JobState.FAILED:
             return ending
         words = self.loaded.traces.why_no_score()
@@ -306,8 +306,8 @@ class Driver:
         elif ended.fault == work.REVOKED and request.experiment:
             search.abandon(request.experiment, "It was revoked in Flower.")
 
-    def _after_news(self) -> None:
-        """After news: there is something to store, and the search may have more to order."""
+    def _note_progress(self) -> None:
+        """There is something to store, and the search may have more to order."""
         self._take_changes()
         self._hold_proposals()
         self.unsaved, self.idle_at_share = True, 0
@@ -316,7 +316,7 @@ class Driver:
         """While a fork's result or a sibling's idea is awaited, another proposal is likely to be wasted."""
         loaded = self.loaded
         awaited = forks.is_awaited(loaded) or loaded.parking_lot.siblings.is_being_tried(loaded.search.candidates)
-        loaded.search.held = not self._winding_down and (awaited or bool(self._plans))
+        loaded.search.held = not self._winding_down and (awaited or bool(self._fork_plans))
 
     def _take_changes(self) -> bool:
         loaded, changes = self.loaded, self.loaded.search.take_changes()
@@ -333,12 +333,12 @@ class Driver:
 
     def _start_forks(self, conn: Connection) -> None:
         loaded = self.loaded
-        for plan, request in self._plans:
+        for plan, request in self._fork_plans:
             self.outdated = True
-            if self.ending or self._winding_down or not (candidates := forks.allowance(loaded)):
+            if self.ending or self._winding_down or not (candidates := forks.candidates_to_spare(loaded)):
                 log.warning("%s: no fork was started, as the job is ending or has no candidates left", loaded.job.name)
                 continue
             child = forks.start(conn, loaded, plan, candidates)
             if request:
                 loaded.parking_lot.take(request, child)
-        self._plans.clear()
+        self._fork_plans.clear()

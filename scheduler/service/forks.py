@@ -25,7 +25,7 @@ class ForkPlan:
     without: int | None = None  # a keep that it must do without
 
 
-def allowance(loaded: LoadedJob) -> int:
+def candidates_to_spare(loaded: LoadedJob) -> int:
     proposed = sum(candidate.origin is Origin.PROPOSAL for candidate in loaded.search.candidates.values())
     return fork_allowance(loaded.candidates, proposed, spends=loaded.search.spends)
 
@@ -41,7 +41,7 @@ def plan_at_plateau(loaded: LoadedJob) -> ForkPlan | None:
         return None
     without = max(untried, key=gains.__getitem__)
     place = kept.index(without)
-    if allowance(loaded) < max(FEWEST_CANDIDATES, CANDIDATES_PER_KEEP * (len(kept) - place)):
+    if candidates_to_spare(loaded) < max(FEWEST_CANDIDATES, CANDIDATES_PER_KEEP * (len(kept) - place)):
         return None
     advice = f"Assume that this change was a wrong turn, and do without it: {loaded.journal[without].description}"
     return ForkPlan(kept[place - 1] if place else 0, advice, without)

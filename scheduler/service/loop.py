@@ -25,7 +25,8 @@ from scheduler.service.driver import Driver
 from scheduler.service.fairness import weight_of
 from scheduler.service.lifecycle import JobLifecycle, SchedulerContext, set_aside
 from scheduler.service.shared_cap import Parts, read_parts
-from scheduler.service.slots import UNENDED, FarmSnapshot, JobSnapshot, SlotAllocator, take_snapshot
+from scheduler.service.slots import SlotAllocator
+from scheduler.service.snapshot import UNENDED, FarmSnapshot, JobSnapshot, take_snapshot
 from scheduler.service.stored_work import trials_of
 
 SNAPSHOT_SECONDS = 1

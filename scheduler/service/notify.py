@@ -85,20 +85,16 @@ def _event(
 def deliver(spec: NotifySpec, events: list[Notification], repo: str) -> None:
     """A notification that fails is logged, and costs the job nothing."""
     for event in events:
-        _deliver(spec, event, repo)
-
-
-def _deliver(spec: NotifySpec, event: Notification, repo: str) -> None:
-    try:
-        if spec.command:
-            _run(spec.command, event, repo)
-    except (OSError, FarmError) as fault:
-        log.warning("%s: the notify command failed: %s", event.job, fault)
-    try:
-        if spec.webhook:
-            _post(spec.webhook, event)
-    except FarmError as fault:
-        log.warning("%s: the notify webhook failed: %s", event.job, fault)
+        try:
+            if spec.command:
+                _run(spec.command, event, repo)
+        except (OSError, FarmError) as fault:
+            log.warning("%s: the notify command failed: %s", event.job, fault)
+        try:
+            if spec.webhook:
+                _post(spec.webhook, event)
+        except FarmError as fault:
+            log.warning("%s: the notify webhook failed: %s", event.job, fault)
 
 
 def _run(command: str, event: Notification, repo: str) -> None:

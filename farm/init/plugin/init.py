@@ -9,18 +9,18 @@ from pathlib import Path
 from farm.errors import Cancelled, FarmError, Outage, OverBudget
 from farm.init.baseline import run_baseline
 from farm.init.plugin.drafts import Drafter, NoDraft, Requests, Rubric, RubricAndTasks
-from farm.init.plugin.jobs import (
+from farm.init.plugin.fixtures import (
     QUERY,
     SHOULD_TRIGGER,
     TASK,
     find_fixtures,
-    job_for,
-    job_text,
     own_fixtures,
     write_requests,
     write_tasks,
 )
-from farm.init.plugin.plans import JobPlan, Skip, parse_targets, plan_group
+from farm.init.plugin.jobs import job_for, job_text
+from farm.init.plugin.plans import JobPlan, Skip, plan_group
+from farm.init.plugin.targets import parse_targets
 from farm.job.file.load import load_job
 from farm.job.fixtures.load import load_fixtures
 from farm.job.forecast import forecast

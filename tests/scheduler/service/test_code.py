@@ -3,7 +3,7 @@ import pytest
 from farm.git.mirror import Mirror
 from farm.git.trees import Entry, write_blob, write_tree
 from farm.job.submit import submit
-from scheduler.service.loaded_job import JobCode
+from scheduler.service.code import JobCode
 
 LINES = "".join(f"line {number} of the rules, with words\n" for number in range(100))
 
