@@ -7,7 +7,7 @@ from itertools import islice, pairwise, takewhile
 
 from farm.job.spec import JobSpec
 from farm.words import Outcome, Status
-from scheduler.search.state import REDO, Candidate, Strategies
+from scheduler.search.state import HELPED, REDO, Candidate, Strategies
 
 # Ways to look for a change, so that proposals made side by side differ. Each job gets those that fit it.
 
@@ -48,7 +48,6 @@ def strategies_for(spec: JobSpec) -> Strategies:
 # came in.
 
 LOOKED_AT = 40
-HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)  # these are in the code of the tip
 MISSED = (Status.DISCARD, Status.CRASH)
 ACTIONS = {
     "discards": "Change the approach completely, or take up a parked idea.",

@@ -24,14 +24,13 @@ from scheduler.briefs.ideas import ParkingLot
 from scheduler.briefs.journal import Journal
 from scheduler.briefs.text import bare_diff, changed_lines, clip, render, short_line
 from scheduler.search.search import Search
-from scheduler.search.state import Candidate, ProposalRequest
+from scheduler.search.state import HELPED, Candidate, ProposalRequest
 
 MAX_BRIEF_CHARS = 120_000  # what the limits on its parts add up to, at most
 GOAL_CHARS, STEERING_CHARS, IDEA_CHARS, REDO_CHARS, SAMPLE_CHARS, PAST_CHARS = 4000, 20_000, 8000, 8000, 600, 240
 COMMAND_CHARS, DIFF_CHARS = 600, 1200
 KEEPS, OTHERS, PATTERNS, WEAKNESSES, DIFFS = 10, 16, 50, 20, 6
 STUCK_AFTER = 5  # discards in a row, after which proposers' parked ideas are tried
-IN_THE_CODE = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 
 
 class ForkNote(BaseModel):
@@ -140,7 +139,7 @@ class BriefWriter:
         offer = (
             self._lot.offer(conn, number, stuck=stuck, weaknesses=miner.weaknesses) if request.redo is None else None
         )
-        helped = [n for n in journal.helped if search.candidates[n].status in IN_THE_CODE][-KEEPS:]
+        helped = [n for n in journal.helped if search.candidates[n].status in HELPED][-KEEPS:]
         score, fixtures = miner.mean_score()
         passing = [trial for trial in miner.passing_traces() if trial not in request.traces]
         brief = Brief(
@@ -171,13 +170,13 @@ class BriefWriter:
         )
 
     def _discards_in_a_row(self) -> int:
-        helped = [self._search.candidates[number].status in IN_THE_CODE for number in reversed(self._journal.recent)]
+        helped = [self._search.candidates[number].status in HELPED for number in reversed(self._journal.recent)]
         return helped.index(True) if any(helped) else len(helped)
 
     def _history(self, conn: Connection, numbers: set[int], weakness: Weakness | None) -> list[EarlierTry]:
         """With the diffs and failures of the latest that are not in the code, and first of those on this weakness."""
         tries = [self._search.candidates[number] for number in sorted(numbers - self._journal.at_work)]
-        missed = [each for each in tries if each.commit and each.status not in (*IN_THE_CODE, Status.REFUSED)]
+        missed = [each for each in tries if each.commit and each.status not in (*HELPED, Status.REFUSED)]
         missed.sort(key=lambda each: bool(weakness and each.weakness == weakness.cause))
         diffs = self._diffs(conn, [each.number for each in missed[-DIFFS:]], DIFF_CHARS, changed_lines)
         earlier = {each.number: self._earlier(each) for each in tries}

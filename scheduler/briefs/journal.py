@@ -10,9 +10,8 @@ from sqlalchemy import Connection, bindparam, select
 from farm.job.requests import EXPERIMENT
 from farm.messages import Proposal
 from farm.words import Origin, Outcome, Status
-from scheduler.briefs.advice import HELPED
 from scheduler.briefs.text import clip, short_line
-from scheduler.search.state import Candidate, Edit
+from scheduler.search.state import HELPED, Candidate, Edit
 
 RECENT = 20  # decided experiments that a brief can look back on
 DESCRIPTION_CHARS, INSIGHT_CHARS, HYPOTHESIS_CHARS = 300, 500, 2000

@@ -7,10 +7,9 @@ from farm.job.limits import MOST_CANDIDATES
 from farm.job.spec import StopSpec
 from farm.words import JobState, Origin, Status
 from scheduler.search import tuning
-from scheduler.search.state import Candidate, Ending, Trial
+from scheduler.search.state import HELPED, Candidate, Ending, Trial
 
 REFUSALS_IN_A_ROW = 10
-HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)
 OUT_OF_MONEY = Ending(JobState.BUDGET_EXHAUSTED, "What is left of the money would not pay for one more change.")
 OUT_OF_TIME = Ending(JobState.BUDGET_EXHAUSTED, "The time is used up (stop.minutes).")
 
@@ -57,6 +56,10 @@ class RunBudget:
     @property
     def spent(self) -> float:
         return self._trial_usd + self._proposal_usd
+
+    @property
+    def climb_runs(self) -> int:
+        return self.trials + self.proposals - self.proof_trials
 
     @property
     def trial_usd(self) -> float:
@@ -111,7 +114,7 @@ class RunBudget:
     def proposal_runs(self) -> float:
         """What another candidate costs, in runs: by its price, or as one of few."""
         most = self.share_of_runs
-        price = self.runs_in(usd=self.proposal_usd) if self.trial_usd else most * bool(self.proposal_usd)
+        price = self.runs_in(usd=self.proposal_usd) if self.trial_usd else most if self.proposal_usd else 0
         scarcity = most * tuning.QUESTIONS_PER_JOB / max(1, self.candidates) / tuning.QUESTION_TO_CANDIDATE
         return max(1, min(max(price, scarcity), most))
 

@@ -66,8 +66,8 @@ class Climb:
         self._tip.set_status(candidate, Status.SCREENING)
         self._open(candidate)
 
-    def next_request(self, *, spare: bool) -> TrialRequest | None:
-        """Those on the tip come first, as the proof waits for them. `spare`: slots are idle, so runs may be wasted."""
+    def next_request(self, *, idle: bool) -> TrialRequest | None:
+        """Those on the tip come first, as the proof waits for them. `idle`: slots are idle, so runs may be wasted."""
         stacked = [self.screens[number] for number in self._memory.tip if number in self.screens]
         for screen in self.screens.values():
             if not screen.helps.fixtures:  # no brief chose any
@@ -76,7 +76,7 @@ class Climb:
         rest = (s for s in self.screens.values() if s not in stacked and s.candidate.weakness not in claimed)
         for screen in (*stacked, *rest):
             for question in screen.questions:
-                if request := screen.next_request(question, spare=spare):
+                if request := screen.next_request(question, idle=idle):
                     return request
         return None
 
@@ -106,17 +106,20 @@ class Climb:
 
     def advance(self, touched: int | None = None) -> None:
         """Act on what the runs show: of this change, or of any that has no run out. One verdict may free another."""
-        before = None
-        while before != (before := (len(self.screens), len(self._memory.tip))):
+        while True:
+            before = len(self.screens), len(self._memory.tip)
             for screen in list(self.screens.values()):
                 if screen.candidate.status is not Status.SCREENING:
                     self._close(screen)
                 elif screen.candidate.number == touched or not any(each.pending for each in screen.questions):
                     self._judge(screen)
+            if before == (len(self.screens), len(self._memory.tip)):
+                return
 
     def decide(self, screen: Screen, status: Status, reason: str, *, counts: bool = True) -> None:
         self._close(screen)
-        self.miner.failures[screen.candidate.weakness] += counts or status is Status.UNDECIDED
+        if counts or status is Status.UNDECIDED:
+            self.miner.failures[screen.candidate.weakness] += 1
         failure = screen.failure if status is Status.CRASH else None
         self._tip.decide(screen.candidate, status, reason, counts=counts, failure=failure)
 
@@ -196,14 +199,15 @@ class Climb:
         self._passed = {number: screen for number, screen in self._passed.items() if number in self._memory.tip}
         self._harms_in_a_row += 1
         passed = [each for each in self._passed.values() if each.harms and each.candidate.status is Status.PROMISING]
-        if self._memory.bisect_bad:
+        if self._memory.bisection.suspects:
             return
         if not self._history.pass_fail:
             doubted = [each for each in passed if each.harms and each.harms.wants_another_look]
-        else:  # passes are held against earlier tips, so these changes may have been blamed for the last ones' harm
-            doubted = [each for each in passed[-tuning.RECHECKED :] if each.looks < 2] * (
-                self._harms_in_a_row >= tuning.RECHECKED
-            )
+        elif self._harms_in_a_row >= tuning.RECHECKED:
+            # Passes are held against earlier tips, so these changes may have been blamed for the last ones' harm.
+            doubted = [each for each in passed[-tuning.RECHECKED :] if each.looks < 2]
+        else:
+            return
         for screen in doubted:
             screen.look_again()
             self.screens[screen.candidate.number] = screen
@@ -244,5 +248,5 @@ class Climb:
             self._withdraw(question)
 
     def _withdraw(self, question: Question) -> None:
-        self._tip.changes.unwanted += question.pending
+        self._tip.unsaved.unwanted += question.pending
         question.pending.clear()

@@ -1,6 +1,7 @@
 """Chooses the most urgent work for a free slot, and takes a job to its end."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
 
 from farm.words import JobState, Status
@@ -12,7 +13,15 @@ from scheduler.search.history import History
 from scheduler.search.land import Lander
 from scheduler.search.measure import Measurement, runs_to_measure
 from scheduler.search.propose import Planner
-from scheduler.search.state import Ending, Memory, ProposalRequest, ReviewRequest, TrialRequest, WorkRequest
+from scheduler.search.state import (
+    Ending,
+    Memory,
+    ProposalRequest,
+    ReviewRequest,
+    TrialRequest,
+    TriedChanges,
+    WorkRequest,
+)
 from scheduler.search.survey import Survey
 from scheduler.search.tip import Tip
 
@@ -47,56 +56,56 @@ class Dispatcher:
             return self.measurement.next_request()
         in_flight = sum(len(each.commits) for each in self.pending if isinstance(each, TrialRequest))
         proposing = sum(isinstance(each, ProposalRequest) for each in self.pending)
-        left = max(0, self._budget.runs_left(proposing)) - in_flight
+        for_proofs = max(0, self._budget.runs_left(proposing)) - in_flight
         to_measure = runs_to_measure(self._history, self._budget)
         if not self.pending:
             self._climb.advance()  # the money may have moved a limit since each screen was last judged
-        spare = left - to_measure - self._lander.reserve() if left < inf else inf
+        for_climb = for_proofs - to_measure - self._lander.reserve() if for_proofs < inf else inf
         if self._history.exact or to_measure >= FIRST_FIXTURES / 2:  # fewer noisy runs would tell more in the proof
-            left -= to_measure
-        wanted = self._in_order_of_urgency(slots, left, spare, None if peek or self.held else proposing)
+            for_proofs -= to_measure
+        wanted = self._in_order_of_urgency(slots, for_proofs, for_climb, None if peek or self.held else proposing)
         urgent = next(filter(None, wanted), None)
-        self.pending.difference_update(self._tip.changes.unwanted)  # no result of theirs will come to wake the job
-        return urgent or (None if self.pending else self._finish(spare, left, stuck=not peek))
+        self.pending.difference_update(self._tip.unsaved.unwanted)  # no result of theirs will come to wake the job
+        return urgent or (None if self.pending else self._finish(for_climb, for_proofs, stuck=not peek))
 
     def _in_order_of_urgency(
-        self, slots: int, left: float, spare: float, proposing: int | None
+        self, slots: int, for_proofs: float, for_climb: float, proposing: int | None
     ) -> Iterator[WorkRequest | None]:
-        """`left` and `spare` are the runs for proofs and for the climb. `proposing` is None where none may be made."""
+        """`for_proofs` and `for_climb` are the runs that are left. `proposing` is None where none may be made."""
         survey, lander, climb = self._survey, self._lander, self._climb
         if survey.knows_noise:
             if self.has_news:
                 self.has_news = False
-                lander.start(last=False, runs_left=left, reviews=self._reviews)
-            if left >= 2:
-                yield lander.next_request(spare=False)
+                lander.start(last=False, runs_left=for_proofs, reviews=self._reviews)
+            if for_proofs >= 2:
+                yield lander.next_request(idle=False)
             elif lander.pairs and not lander.pairs.pending:
                 lander.break_off()
             yield self._next_review()
             yield self._check_target()
-        if survey.knows_noise and spare > 0:
+        if survey.knows_noise and for_climb > 0:
             yield survey.next_exploration(self._tip.best)
             yield survey.next_stability_run(self._tip.best)
-            yield climb.next_request(spare=False)
+            yield climb.next_request(idle=False)
         if proposing is not None:
-            yield self._planner.next_request(slots, spare, proposing, idle=False)
-        if survey.knows_noise and not self._budget.is_tight and spare > 0:
-            yield lander.next_request(spare=True)
-            yield climb.next_request(spare=True)
+            yield self._planner.next_request(slots, for_climb, proposing, idle=False)
+        if survey.knows_noise and not self._budget.is_tight and for_climb > 0:
+            yield lander.next_request(idle=True)
+            yield climb.next_request(idle=True)
         if proposing is not None:
-            yield self._planner.next_request(slots, spare, proposing, idle=True)
+            yield self._planner.next_request(slots, for_climb, proposing, idle=True)
 
-    def _finish(self, spare: float, left: float, *, stuck: bool) -> WorkRequest | None:
+    def _finish(self, for_climb: float, for_proofs: float, *, stuck: bool) -> WorkRequest | None:
         """With nothing at work: the last proof, and then the last measurement."""
         memory, lander = self._memory, self._lander
-        reason = self._planner.reason_to_stop(spare)
+        reason = self._planner.reason_to_stop(for_climb)
         if not self._survey.complete or not (reason or self.held or stuck):
             return None
         self._climb.decide_now()
         if not (reason or self.held):
             return None
-        lander.start(last=True, runs_left=left, reviews=self._reviews)
-        if request := self._next_review() or lander.next_request(spare=False):
+        lander.start(last=True, runs_left=for_proofs, reviews=self._reviews)
+        if request := self._next_review() or lander.next_request(idle=False):
             return request
         if self.held:
             return None
@@ -119,13 +128,14 @@ class Dispatcher:
         for candidate in reversed(list(self._tip.open.values())):
             if candidate.status is not Status.PROMISING or candidate.number not in self._memory.tip:
                 self.abandon(candidate.number, "The job ended before it was decided.")
-        self._memory.tried, self._memory.tried_last = list(self._memory.tip), True
+        tried, tip = self._memory.tried, list(self._memory.tip)
+        self._memory.tried = replace(tried, final=True) if tried.numbers == tip else TriedChanges(tip, final=True)
 
     def abandon(self, number: int, reason: str) -> None:
         if candidate := self._tip.open.get(number):
             if self._memory.proof and number in self._memory.proof.numbers:
                 self._lander.break_off()
-            self._tip.changes.unwanted += [
+            self._tip.unsaved.unwanted += [
                 r for r in self.pending if r.experiment == number and r not in self._survey.pending
             ]
             self._tip.decide(candidate, Status.ABANDONED, reason, counts=False)

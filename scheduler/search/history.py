@@ -20,6 +20,15 @@ CACHED = ("flakiness", "discrete", "exact", "failures_are_intermittent")
 
 
 class History:
+    """It tells a job's kind of scores from the runs so far:
+
+                               pass_fail  discrete  exact  relative  timed
+    a table, sampled answers   yes        yes       no     no        no
+    a test suite's count       no         yes       yes    no        no
+    a judge's mark             no         no        no     no        no
+    a timing                   no         no        no     yes       yes
+    """
+
     def __init__(
         self,
         fixtures: list[Fixture],
@@ -35,6 +44,7 @@ class History:
         `dealt`: the splits were dealt by lot from one set, so a held-in fixture that was never run is unseen too.
         """
         self.sign, self.timed, self.seed = 1 if maximise else -1, timed, seed
+        self.pass_score = 1 if maximise else 0  # where all scores are 0 or 1
         shuffled = Random(seed).sample(fixtures, len(fixtures))
         self.fixtures = {split: [each.id for each in shuffled if each.split is split] for split in Split}
         self.weight = {each.id: each.weight for each in fixtures}
@@ -42,7 +52,8 @@ class History:
         held_out, large = self.fixtures[Split.HELD_OUT], self.is_large(Split.HELD_OUT)
         self.dealt = dealt and large
         # The held-out fixtures that the climb may run. Where held-in ones would do as well, it runs none.
-        self.validation = held_out[: int(tuning.VALIDATION_SHARE * len(held_out)) * (not dealt)] if large else held_out
+        share = 0 if self.dealt else tuning.VALIDATION_SHARE if large else 1
+        self.validation = held_out[: int(share * len(held_out))]
         self.recent: dict[int, deque[Trial]] = {}  # each fixture's last runs on the best and the tip
         self.seen: dict[Split, list[int]] = {split: [] for split in Split}  # the fixtures that have recent runs
         self.version = self.last_id = 0
@@ -71,7 +82,7 @@ class History:
     def note_scores(self, trials: list[Trial]) -> None:
         for score, causes in ((trial.score, trial.causes) for trial in trials if trial.score is not None):
             self.top, self.bottom = max(self.top, self.sign * score), min(self.bottom, self.sign * score)
-            self.pass_fail &= score == (self.sign < 0) or (score == (self.sign > 0) and not causes)
+            self.pass_fail &= score == 1 - self.pass_score or (score == self.pass_score and not causes)
         self._forget()
 
     def record(self, fixture: int, trial: Trial) -> None:
@@ -84,7 +95,7 @@ class History:
             self.failure_causes.update(trial.causes)
         else:
             self.several_causes |= len(trial.causes) > 1
-            (self._passes if trial.score == (self.sign > 0) else self._fails)[fixture] += 1
+            (self._passes if trial.score == self.pass_score else self._fails)[fixture] += 1
             if runs and runs[-1].score is not None:
                 self._note_repeat(runs[-1], trial)
         runs.append(trial)
@@ -93,7 +104,7 @@ class History:
     def observe(self, fixture: int, trial: Trial) -> None:
         """Learn how often a pass is lost, by chance or by an edit that was aimed elsewhere."""
         if self.pass_fail and fixture in self.recent and trial.score is not None and self.passes(fixture):
-            self._lost_passes.note(trial.score != (self.sign > 0), self.streak(fixture).bit_length())
+            self._lost_passes.note(trial.score != self.pass_score, self.streak(fixture).bit_length())
 
     def add_recent(self, fixture: int, trial: Trial, clearings: int = 0) -> None:
         """Add a run of the best, or of a change that stays on the tip, to the fixture's recent runs.
@@ -155,7 +166,7 @@ class History:
         return {cause: trial for trial in self.current(fixture) for cause in trial.causes}
 
     def passes(self, fixture: int) -> bool:
-        return self.recent[fixture][-1].score == (self.sign > 0)
+        return self.recent[fixture][-1].score == self.pass_score
 
     def streak(self, fixture: int) -> int:
         """The fixture's passes for each of its failures, on any commit."""
@@ -189,6 +200,7 @@ class History:
 
     @cached_property
     def exact(self) -> bool:
+        """Whether scores always repeat, so that no fixture need be run twice."""
         return SCORE not in self.noise.varying and not (
             self.pass_fail and self._recoveries.of(tuning.FLIPS) > tuning.FLIPS / 8
         )
@@ -239,7 +251,7 @@ class History:
 
     def _note_repeat(self, one: Trial, other: Trial) -> None:
         self.noise.note_repeat(one, other)
-        if one.score != (self.sign > 0):
+        if one.score != self.pass_score:
             self._recoveries.note(other.score != one.score)
         for cause in set(one.causes) - self._labels:
             self._causes_gone.note(cause not in other.causes)

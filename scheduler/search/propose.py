@@ -69,14 +69,13 @@ class Planner:
             return None
         focus = miner.choose(at_work, self._climb.claimed, idle=idle)
         if history.is_large(Split.HELD_IN):
-            wants_traces = len(miner.fresh_failures()) < tuning.FAILURES_SHOWN / (1 + budget.is_tight)
+            wants_traces = len(miner.fresh_failures()) < tuning.FAILURES_SHOWN / (2 if budget.is_tight else 1)
         else:  # the tip may have weaknesses that its forebears' runs could not show
             stuck = not (miner.weaknesses if budget.is_tight else focus and focus.weakness)
             wants_traces = bool(history.names_causes or history.failure_causes) and stuck and not self._memory.redo
         if wants_traces:
             head = next((each.commit for each in reversed(tip.stack) if each.status is not Status.SCREENING), None)
-            width = slots
-            request_for_trace = self._survey.next_trace(head or tip.best, width)
+            request_for_trace = self._survey.next_trace(head or tip.best, slots)
             if request_for_trace or (self._survey.pending and not (idle and focus and focus.weakness)):
                 return request_for_trace
         if redo := self._next_redo():

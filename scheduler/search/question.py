@@ -78,7 +78,7 @@ class Question:
         if before is not None:
             return Event(history.sign * (score - before) > 0, history.recovery * (1 - history.recovery))
         flips = history.flip_chance(fixture)
-        return Event((score == (history.sign > 0)) == goal, 1 - flips if history.passes(fixture) == goal else flips)
+        return Event((score == history.pass_score) == goal, 1 - flips if history.passes(fixture) == goal else flips)
 
     @property
     def _passes(self) -> float:
@@ -186,7 +186,7 @@ class GainQuestion(Question):
 
     @property
     def _least_runs(self) -> float:
-        return 1 + self._history.dealt
+        return 2 if self._history.dealt else 1
 
     @property
     def _aims_at_failures(self) -> bool:
@@ -274,7 +274,7 @@ class HarmQuestion(Question):
     def _weigh(self, give_up: float) -> tuple[bool, bool, bool]:
         """By the chance of a loss that is worth finding, and that its runs could show."""
         visible = (tuning.EVIDENCE / self.limit) ** (1 if self._history.discrete else 0.5)
-        tolerated = self.tolerance * PLAIN * self._history.pass_fail  # a score's tolerance is in each comparison
+        tolerated = self.tolerance * PLAIN if self._history.pass_fail else 0  # else it is in each comparison
         least = min(max(tolerated, visible), LOSSES[-1].size)
         risk = sum(chance for chance, kind in zip(self.belief.posterior, LOSSES, strict=True) if kind.size >= least)
         loses_nothing = self._history.exact and self.gain.value >= -self.tolerance * (1 + ROUNDING)

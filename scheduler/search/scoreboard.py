@@ -26,7 +26,7 @@ def scores(memory: Memory, history: History, tip: Tip, measurement: Measurement 
         best_number=memory.best_number,
         gain=gain,
         next=promising,
-        next_gain=memory.tried_gain if memory.tried == promising else None,
+        next_gain=memory.tried.gain if memory.tried.numbers == promising else None,
         sealed=gain if gain and gain.split == Split.SEALED else None,
         noise=history.noise.spread().overall / 2**0.5 if history.noise.repeats else None,
         proposals=tip.proposals,

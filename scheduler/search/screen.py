@@ -46,12 +46,12 @@ class Screen:
     def fails_more(self) -> bool:
         return self.failed > 1.5 + 2 * self._expected_failures
 
-    def next_request(self, question: Question, *, spare: bool) -> TrialRequest | None:
-        """More runs are out at once as more are done. `spare`: slots are idle, so some may be wasted."""
+    def next_request(self, question: Question, *, idle: bool) -> TrialRequest | None:
+        """More runs are out at once as more are done. `idle`: slots are idle, so some may be wasted."""
         candidate, done, out = self.candidate, len(question.runs), len(question.pending)
         if self.suspect in question.asked and all(each.fixture != self.suspect for each in question.pending):
             fixture = self.suspect
-        elif question.answer is None and out < min(2 + done if spare else 1 + done // 2, question.limit - done):
+        elif question.answer is None and out < min(2 + done if idle else 1 + done // 2, question.limit - done):
             fixture = question.next_fixture(
                 () if question is self.helps else self._history.ran_on(candidate.parent_commit)
             )
@@ -205,7 +205,8 @@ class Screen:
         history, effect, spread = self._history, question.effect, self._history.noise.spread()
         share = history.share(self._alike(Split.HELD_IN) or self.candidate.targets)
         if not history.discrete and not history.relative:  # a few runs say little of the size
-            effect = fmean([question.belief.size * spread.usual, *[max(0, effect)] * bool(question.gains)])
+            believed = question.belief.size * spread.usual
+            effect = (believed + max(0, effect)) / 2 if question.gains else believed
         square = abs(effect) if history.pass_fail else effect**2
         return Expectation(
             share * effect, max(0, share * square - (share * effect) ** 2), self.candidate.expected.held_out

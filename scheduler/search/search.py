@@ -35,6 +35,7 @@ from scheduler.search.state import (
     Strategies,
     Trial,
     TrialRequest,
+    TriedChanges,
     WorkRequest,
 )
 from scheduler.search.survey import Survey
@@ -205,7 +206,7 @@ class Search:
         self._climb.rule = self._lander.rule = accept
         self._planner.reopen()
         if memory.ending:
-            memory.tried = []
+            memory.tried = TriedChanges()
         memory.ending, memory.at_once = None, False
         for candidate in self._tip.stack:
             if candidate.status is Status.INTERESTING:
@@ -218,8 +219,8 @@ class Search:
             self._pending or self._dispatcher.held or self._dispatcher.choose(1, peek=True) or not memory.ending
         ):
             return None
-        for candidate in self._tip.stack if memory.too_small else ():
-            if candidate.number in memory.tried and candidate.status is Status.PROMISING:
+        for candidate in self._tip.stack if memory.tried.too_small else ():
+            if candidate.number in memory.tried.numbers and candidate.status is Status.PROMISING:
                 reason = f"Its gain is real, but under min_delta ({self._climb.rule.min_delta:g})."
                 self._tip.set_status(candidate, Status.INTERESTING, reason)
         return memory.ending
@@ -228,7 +229,7 @@ class Search:
         return trial_timeout(self._slowest if self._survey.complete and self._slowest else None)
 
     def take_changes(self) -> Changes:
-        changes, self._tip.changes = self._tip.changes, Changes()
+        changes, self._tip.unsaved = self._tip.unsaved, Changes()
         self._pending.difference_update(changes.unwanted)
         return changes
 
@@ -277,7 +278,8 @@ class Search:
             history.observe(request.fixture, trials[0])
         for trial in trials:
             history.record(request.fixture, trial)
-        self.budget.proof_trials += len(trials) * (request.purpose is Purpose.PROVE)
+        if request.purpose is Purpose.PROVE:
+            self.budget.proof_trials += len(trials)
         if request.purpose in SURVEYS:
             self._survey.take(request, trials[0])
             if request.purpose is Purpose.BASELINE and self._survey.complete:

@@ -9,6 +9,7 @@ from scheduler.proof.bet import ErrorBudget
 from scheduler.proof.rule import Terms, Verdict
 
 REDO = "redo"  # the strategy of making a change again
+HELPED = (Status.KEEP, Status.PROMISING, Status.PROVING, Status.INTERESTING)  # these are in the code of the tip
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class TrialRequest:
 
     purpose: Purpose
     experiment: int | None
-    round: int  # a screen's round, or a pair's serial number
+    round: int  # a stored tag: a screen's `Candidate.round`, a pair's serial number, or a survey's `History.clearings`
     fixture: int
     commits: tuple[str, ...]
 
@@ -142,6 +143,44 @@ class OpenProof:
     expected_pairs: int
     first_round: int
     first_unseen: int  # of the held-in fixtures in the job's order: the proof draws from here on
+    last: bool = False  # it may take all that the job has left
+
+
+@dataclass(frozen=True, slots=True)
+class TriedChanges:
+    """Those that the last proof left on the tip."""
+
+    numbers: list[int] = field(default_factory=list)
+    gain: Gain | None = None
+    final: bool = False  # another proof of them could tell no more
+    too_small: bool = False  # their gain is real, and under min_delta
+
+
+@dataclass(slots=True)
+class Bisection:
+    """The search for the change at fault, after a proof has failed. Its counts start at the bottom of the tip."""
+
+    harmless: int = 0
+    suspects: int = 0  # the fault lies among so many; none if there is no search
+    verdict: Verdict | None = None  # of the proof that they failed
+
+    @property
+    def middle(self) -> int:
+        return max(1, (self.harmless + self.suspects) // 2)
+
+    @property
+    def has_culprit(self) -> bool:
+        """It is the last of the suspects."""
+        return self.suspects == self.harmless + 1
+
+    def acquit(self, count: int) -> None:
+        self.harmless = count if self.suspects else 0
+
+    def blame(self, count: int, verdict: Verdict) -> None:
+        self.suspects, self.verdict = count, verdict
+
+    def note_landing(self, count: int) -> None:
+        self.harmless, self.suspects = 0, max(0, self.suspects - count)
 
 
 @dataclass(slots=True)
@@ -160,14 +199,8 @@ class Memory:
     proof: OpenProof | None = None
     rounds: int = 0  # serial numbers given to pairs so far
     climbed: int = 0  # runs that the climb had made when the last proof began
-    # After a failed proof: the tip's first changes that were found harmless, and those among which the fault lies.
-    bisect_good: int = 0
-    bisect_bad: int = 0
-    bisect_verdict: Verdict | None = None
-    tried: list[int] = field(default_factory=list)  # the changes of the last proof, if it left them on the tip
-    tried_gain: Gain | None = None
-    tried_last: bool = False  # it had all that was left, so there is no point in another
-    too_small: bool = False  # that proof showed a real gain under min_delta
+    bisection: Bisection = field(default_factory=Bisection)
+    tried: TriedChanges = field(default_factory=TriedChanges)
     guard_room: dict[str, float] = field(default_factory=dict)
 
     ending: Ending | None = None

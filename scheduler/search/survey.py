@@ -158,7 +158,8 @@ class Survey:
         if request.purpose is not Purpose.BASELINE:
             return
         if history.split_of[fixture] is Split.HELD_IN:
-            self._scored += [fixture] * (trial.score is not None)
+            if trial.score is not None:
+                self._scored.append(fixture)
             self._reaches_gate |= trial.outcome is Outcome.GATE_FAILED
         if self._may_be_flaky(history.runs(self._root, fixture)):
             self._due = {fixture: None} | self._due

@@ -14,7 +14,7 @@ def _was_never_made(candidate: Candidate) -> bool:
 class Tip:
     def __init__(self, memory: Memory, code: Code, stored: list[Candidate]) -> None:
         self._memory, self._code = memory, code
-        self.changes = Changes()
+        self.unsaved = Changes()
         self.candidates = {candidate.number: candidate for candidate in stored}
         self.open = {candidate.number: candidate for candidate in stored if not candidate.status.decided}
         self.proposals = sum(each.origin is Origin.PROPOSAL and not _was_never_made(each) for each in stored)
@@ -45,7 +45,7 @@ class Tip:
         return top.number, top.commit or ""
 
     def touch(self, candidate: Candidate) -> None:
-        self.changes.candidates[candidate.number] = candidate
+        self.unsaved.candidates[candidate.number] = candidate
 
     def create(self, origin: Origin) -> Candidate:
         candidate = Candidate(len(self.candidates), origin, Status.PROPOSING, *self.head)
