@@ -107,7 +107,7 @@ class Command(VirtualFarm):
         share.used_up = ended and limited_by_part and search.ending() == OUT_OF_MONEY
         share.running = not ended or share.used_up
         share.spent, share.promising = self.spent, bool(search.next)
-        share.prices = Prices.of(search.budget, HELD_IN + HELD_OUT) if search.budget.trials else None
+        share.prices = Prices.of(search) if search.budget.trials else None
         share.keeps = sum(each.status is Status.KEEP for each in search.candidates.values())
         for number, kinds in self._kinds.items():
             if (status := search.candidates[number].status) is not self._stored.get(number):

@@ -21,7 +21,8 @@ from benchmarks.table_race.table import Table, read_table
 from benchmarks.table_race.task import Setup
 from scheduler.search import tuning
 
-WORLDS = ("default", "trade-offs", "no causes", "one timing", "pass/fail")
+WORLDS = ("default", "trade-offs", "no causes", "one timing", "pass/fail", "2,000 rows")
+TABLES = (("table", Setup(classes=20), 16), ("with harm", Setup(classes=20, harm=0.25), 25))
 NUMBERS: dict[str, float] = {name: value for name, value in vars(tuning).items() if name.isupper()}
 NEVER = 300  # the time that a job counts for if it does not reach the goal
 
@@ -45,8 +46,9 @@ def row(seeds: int, table: Table | None, setting: dict[str, float]) -> str:
             cells.append(f"{name} {time:3.0f} ({fmean(job.false_keeps for job in jobs):.1f})")
         cells.append(f"judge {landed(range(15 * seeds), 25, min_delta=0.3).jobs:.0%}")
         if table:
-            gains = (play_farm(table, Setup(classes=20), 16, seed).gain for seed in range(2 * seeds))
-            cells.append(f"table {fmean(gains):+.1f}")
+            for label, setup, usd in TABLES:
+                gains = (play_farm(table, setup, usd, seed).gain for seed in range(2 * seeds))
+                cells.append(f"{label} {fmean(gains):+.1f}")
     return "  ".join(cells)
 
 
@@ -61,7 +63,7 @@ def main() -> None:
         parser.error(f"no such number: {', '.join(sorted(unknown))}")
     table = options.table and read_table(options.table).commonest(20)
     settings = [{name: value} for name in options.names or NUMBERS for value in variants(NUMBERS[name])]
-    print("Time to the goal (changes kept that bring nothing); jobs that gain for $25; points gained for $16")
+    print("Time to the goal (changes kept that bring nothing); jobs that gain for $25; points gained for $16 and $25")
     with ProcessPoolExecutor(options.processes) as pool:
         for line in pool.map(partial(row, options.seeds, table), [{}, *settings]):
             print(line, flush=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 from statistics import fmean, stdev, variance
 
+from farm.job.limits import SMALL_SPLIT
 from farm.job.spec import JobSpec
 from farm.model.roles import called_models
 
@@ -11,7 +12,6 @@ from farm.model.roles import called_models
 TRIALS_PER_SCORED_CANDIDATE = 8
 TRIALS_PER_PASS_FAIL_CANDIDATE = 35  # most of them find fresh failures to show, or look for side effects
 FREE_TRIALS_FACTOR = 3
-SAMPLE = 32  # fixtures of a split that a baseline or a proof runs at least
 SMALLEST_EFFECT = 1.5  # in standard deviations of one run: what one proof shows in about 15 pairs
 PROOF_EVIDENCE = 9  # a proof takes about so many pairs, times a pair's mean square over the squared gain
 SPREAD = (0.4, 2.5)  # of the forecast, between which most simulated jobs end; see tests/farm/job/test_forecast.py
@@ -30,6 +30,17 @@ class Forecast:
     trials_per_candidate: int
 
 
+def trials_needed(fixtures: int, *, pass_fail: bool) -> tuple[int, int]:
+    """For the baseline and a proof, and for each candidate, in a paid job with so many held-in fixtures."""
+    proof = min(_proof_pairs(fixtures), 8 * SMALL_SPLIT) if pass_fail else SMALL_SPLIT / 2
+    each = TRIALS_PER_PASS_FAIL_CANDIDATE if pass_fail else TRIALS_PER_SCORED_CANDIDATE
+    return round(2 * min(fixtures, SMALL_SPLIT) + 1.5 * proof), each
+
+
+def _proof_pairs(rows: int) -> int:
+    return 2 * max(rows, SMALL_SPLIT)
+
+
 def forecast(
     scores_by_fixture: list[list[float]], fixtures: int, seconds: float, cost_usd: float, candidates: int, slots: int
 ) -> Forecast:
@@ -39,12 +50,12 @@ def forecast(
     smallest = None if noise is None else SMALLEST_EFFECT * noise
     seen = {score for scores in scores_by_fixture for score in scores}
     pass_fail = bool(seen) and seen <= {0, 1} and fixtures > 1
-    each, proof, share = TRIALS_PER_SCORED_CANDIDATE, SAMPLE / 2, 1 / fixtures
+    share = 1 / fixtures
     if pass_fail:  # even with no noise, real edits flip about a third of the rows that are compared
-        each, proof = TRIALS_PER_PASS_FAIL_CANDIDATE, 2 * max(fixtures, SAMPLE)
-        smallest = share = min(1, sqrt(PROOF_EVIDENCE / 3 / min(proof, 500)))
+        smallest = share = min(1, sqrt(PROOF_EVIDENCE / 3 / min(_proof_pairs(fixtures), 500)))
+    fixed, each = trials_needed(fixtures, pass_fail=pass_fail)
     each *= 1 if cost_usd else FREE_TRIALS_FACTOR
-    trials = round(2 * min(fixtures, SAMPLE) + candidates * each + 1.5 * min(proof, 8 * SAMPLE))
+    trials = fixed + candidates * each
     minutes = trials * seconds / max(1, slots) / 60
     return Forecast(noise, smallest, share, trials, trials * cost_usd, minutes, pass_fail, candidates, each)
 

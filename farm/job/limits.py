@@ -11,6 +11,7 @@ FIXTURES = 50_000
 FIXTURE_BYTES = 64 * MB
 ALL_FIXTURES_BYTES = 512 * MB
 
+SMALL_SPLIT = 32  # fixtures. Of a larger split, the baseline runs so many, and the climb works on samples
 FREE_CANDIDATES, MOST_CANDIDATES = 30, 1000  # stop.candidates: for a job that spends no money, and for one that does
 PLATEAU = 15  # stop.plateau
 FIRST_TIMEOUT, SHORTEST_TIMEOUT, TIMEOUT_MULTIPLE = 3600, 60, 5  # evaluate.timeout, in seconds

@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 
-from scheduler.search.budget import RunBudget
+from farm.job.forecast import trials_needed
+from farm.words import Split
+from scheduler.search.search import Search
 
-# What takes a job to a proof, in trials. `python -m benchmarks.shared_cap` shows the effect.
-TRIALS_PER_FIXTURE, MOST_FIXTURES = 3, 64  # one for the baseline, and a pair for the proof
-OTHER_TRIALS = 15  # repeats that show the noise, and the further pairs of the proof and of the last measurement
-TRIALS_PER_CANDIDATE = 4
-CANDIDATES = 5  # among which one is likely to help. A job that starts from a sibling's change needs only that one
+CANDIDATES = 3  # among which one is likely to help. A job that starts from a sibling's change needs only that one
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +20,11 @@ class Prices:
     candidate: float
 
     @classmethod
-    def of(cls, budget: RunBudget, fixtures: int) -> "Prices":
-        trials = TRIALS_PER_FIXTURE * min(fixtures, MOST_FIXTURES) + OTHER_TRIALS
-        return cls(trials * budget.trial_usd, budget.proposal_usd + TRIALS_PER_CANDIDATE * budget.trial_usd)
+    def of(cls, search: Search) -> "Prices":
+        budget, history = search.budget, search.history
+        pass_fail = history.pass_fail and history.top > history.bottom  # scores that are all 0 may be of any kind
+        fixed, each = trials_needed(len(history.fixtures[Split.HELD_IN]), pass_fail=pass_fail)
+        return cls(fixed * budget.trial_usd, budget.proposal_usd + each * budget.trial_usd)
 
 
 FREE = Prices(0, 0)

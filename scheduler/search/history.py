@@ -9,8 +9,8 @@ from random import Random
 from statistics import fmean
 
 from farm.evidence import Score
+from farm.job.limits import SMALL_SPLIT
 from farm.words import Split
-from scheduler.proof.rule import FIRST_FIXTURES
 from scheduler.search import tuning
 from scheduler.search.noise import SCORE, Noise, Rate
 from scheduler.search.state import Fixture, Trial
@@ -71,7 +71,7 @@ class History:
         self._runs: dict[str, dict[int, list[Trial]]] = defaultdict(dict)
 
     def is_large(self, split: Split) -> bool:
-        return len(self.fixtures[split]) > 2 * FIRST_FIXTURES
+        return len(self.fixtures[split]) > SMALL_SPLIT
 
     def runs(self, commit: str, fixture: int) -> list[Trial]:
         return self._runs[commit].get(fixture, [])

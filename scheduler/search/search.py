@@ -63,7 +63,7 @@ class Search:
         saved: Saved | None = None,
     ) -> None:
         self._memory = memory = MEMORY.validate_python(saved.memory) if saved and saved.memory else Memory([root])
-        self._history = history = History(
+        self.history = history = History(
             fixtures, memory.cleared, maximise=maximise, timed=timed, dealt=dealt, seed=seed
         )
         self.budget = RunBudget(stop)
@@ -188,7 +188,7 @@ class Search:
         self._dispatcher.abandon(number, reason)
 
     def relabel(self, trial_id: int, causes: tuple[str, ...]) -> None:
-        self._history.label(trial_id, causes)
+        self.history.label(trial_id, causes)
 
     def afford(self, usd_left: float) -> None:
         self.budget.afford(usd_left)
@@ -240,7 +240,7 @@ class Search:
     def scoreboard(self) -> Scoreboard:
         streaks = self._planner.streaks
         return replace(
-            scores(self._memory, self._history, self._tip, self._dispatcher.measurement),
+            scores(self._memory, self.history, self._tip, self._dispatcher.measurement),
             trials=self.budget.trials,
             streak=streaks.streak,
             plateaus=streaks.plateaus,
@@ -266,7 +266,7 @@ class Search:
             asked[1].asked[request.fixture] += 1
 
     def _record(self, request: TrialRequest, trials: list[Trial], *, wanted: bool) -> None:
-        history, memory = self._history, self._memory
+        history, memory = self.history, self._memory
         for trial in trials:
             self.budget.pay_trial(trial)
             if trial.commit in memory.lineage and trial.score is not None:
@@ -322,10 +322,10 @@ class Search:
                 and request.purpose is not Purpose.PROVE
             ):
                 for trial in (trial for trial in trials if trial.commit in change.parents):
-                    self._history.add_recent(request.fixture, trial)
-            elif request.purpose not in SURVEYS and request.fixture in self._history.recent:
+                    self.history.add_recent(request.fixture, trial)
+            elif request.purpose not in SURVEYS and request.fixture in self.history.recent:
                 for trial in (trial for trial in trials if trial.commit in landed):
-                    self._history.add_recent(request.fixture, trial)
+                    self.history.add_recent(request.fixture, trial)
         self._pending.clear()
         for pending in saved.pending:
             self._issue(pending)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from farm.job.limits import SMALL_SPLIT
 from farm.words import Outcome, Purpose, Split
 from scheduler.proof.rule import ROUNDING
 from scheduler.proof.sample import Mean
@@ -16,8 +17,8 @@ SURE_SAMPLE = 200  # fixtures, from which a mean that is far beyond a target nee
 class Survey:
     def __init__(self, history: History, budget: RunBudget, root: str) -> None:
         self._history, self._budget, self._root = history, budget, root
-        self._sample = history.fixtures[Split.HELD_IN][: tuning.BASELINE_SAMPLE]
-        self._due = dict.fromkeys(self._sample + history.validation[: tuning.BASELINE_SAMPLE])
+        self._sample = history.fixtures[Split.HELD_IN][:SMALL_SPLIT]
+        self._due = dict.fromkeys(self._sample + history.validation[:SMALL_SPLIT])
         self._exploring: dict[int, None] = {}
         self.pending: dict[TrialRequest, None] = {}
         self._repeats = 0
@@ -76,7 +77,7 @@ class Survey:
         history, limit = self._history, max(self._budget.question_limit, round(self._budget.share_of_runs))
         reach = history.fixtures[Split.HELD_OUT] if beyond else history.validation if validation else []
         unrun = [fixture for fixture in reach[: 4 * limit] if fixture not in history.recent]
-        self._exploring.update(dict.fromkeys(unrun[: tuning.BASELINE_SAMPLE // 2]))
+        self._exploring.update(dict.fromkeys(unrun[: SMALL_SPLIT // 2]))
         return bool(unrun)
 
     def next_exploration(self, best: str) -> TrialRequest | None:

@@ -3,8 +3,7 @@
 `python -m benchmarks.search.ablation` halves and doubles each, and shows what that costs.
 """
 
-# Runs that judge no change: enough failures for the first briefs, and repeats that show how much scores vary.
-BASELINE_SAMPLE = 32
+# Repeats of the baseline, which show how much scores vary.
 REPEATS = 8
 PASS_FAIL_REPEATS = 24
 # The part of the baseline that the first proposals wait for: the rest changes little in what is mined.

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from farm.store.jobs import JOB
 from farm.store.spend import BUDGET
-from farm.words import JobState, Split
+from farm.words import JobState
 from scheduler.search.allowance import Prices, Share, allowances
 from scheduler.service.loaded_job import LoadedJob
 
@@ -33,12 +33,11 @@ def read_parts(conn: Connection, budget_id: int) -> Parts:
 def share_of(loaded: LoadedJob, *, used_up: bool) -> Share:
     evaluate, budget = loaded.spec.evaluate, loaded.search.budget
     price_is_unknown = not budget.trials and (bool(evaluate.runner or evaluate.judge))
-    unsealed = sum(fixture.split != Split.SEALED for fixture in loaded.fixtures.values())
     return Share(
         limit=loaded.spec.stop.usd,
         keeps=len(loaded.stored.keeps),
         promising=bool(loaded.stored.next),
-        prices=None if price_is_unknown else Prices.of(budget, unsealed),
+        prices=None if price_is_unknown else Prices.of(loaded.search),
         explores=len(loaded.search.candidates) > 1 and not loaded.parking_lot.siblings.takers,
         used_up=used_up,
     )

@@ -25,7 +25,7 @@ def two_jobs(db, make_repo):
     return [submit(db, repo / name) for name in ("a.toml", "b.toml")]
 
 
-PRICES = Prices(proof=10, candidate=2)  # a job needs $20 by itself, and $12 with a sibling's idea
+PRICES = Prices(proof=8, candidate=4)  # a job needs $20 by itself, and $12 with a sibling's idea
 
 
 def parts(usd_left, *jobs):
