@@ -33,8 +33,9 @@ def split_name(split: str | None) -> str:
 
 
 def candidate_limit(job: Job) -> int | None:
+    """None for a job that its cap limits, and until a first proposal has shown whether it is one."""
     limit: int | None = job.spec["stop"]["candidates"]
-    return FREE_CANDIDATES if limit is None and not job.spent_usd else limit
+    return FREE_CANDIDATES if limit is None and job.scores.proposals and not job.spent_usd else limit
 
 
 def plateau_of(job: Job) -> int:

@@ -189,6 +189,12 @@ def test_jobs_that_need_attention_come_first_with_the_reason_and_forks_follow_th
     assert listed[3:] == [("same", "/two"), ("same", "/one"), ("└ fork", "/one")]
 
 
+def test_a_job_that_has_not_begun_shows_no_limit_that_its_spending_would_lift(cli, db):
+    with db.write() as conn:
+        store_job(conn, "waits", [experiment(0, Status.BASELINE)], spec={"stop": {}}, spent_usd=0)
+    assert re.search(r" 0 +0 +\$0", cli("status").out)
+
+
 @pytest.mark.parametrize(("spent", "proposals"), [(0, f" 5/{FREE_CANDIDATES} "), (1, " 5 ")])
 def test_limits_that_the_job_file_leaves_open(cli, db, job_id, tmp_path, spent, proposals):
     with db.write() as conn:
