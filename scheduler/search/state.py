@@ -174,7 +174,8 @@ class Bisection:
         return self.suspects == self.harmless + 1
 
     def acquit(self, count: int) -> None:
-        self.harmless = count if self.suspects else 0
+        """If that clears the last suspect, the failure was bad luck, and the search is over."""
+        self.harmless, self.suspects = (count, self.suspects) if count < self.suspects else (0, 0)
 
     def blame(self, count: int, verdict: Verdict) -> None:
         self.suspects, self.verdict = count, verdict

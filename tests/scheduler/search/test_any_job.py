@@ -1,9 +1,13 @@
+from itertools import product
 from random import Random
 
+import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from farm.words import Outcome, Status
+from scheduler.proof.rule import Verdict
+from scheduler.search.state import Bisection
 from tests.scheduler.search.scripted import Scripted
 
 
@@ -41,3 +45,20 @@ def test_any_job_ends_with_every_candidate_decided_and_no_harm_kept(seed):
     farm = odd_job(seed).run()
     assert all(status.decided or status is Status.PROMISING for status in farm.statuses())
     assert not any(name.startswith("bad") for name in farm.kept)
+
+
+@pytest.mark.parametrize("changes", range(2, 7))
+def test_the_search_for_the_change_at_fault_ends_whatever_its_proofs_say(changes):
+    for verdicts in product([Verdict.PROVEN, Verdict.UNDECIDED, Verdict.WORSE], repeat=changes):
+        bisection = Bisection(suspects=changes)
+        for verdict in verdicts:
+            if verdict is Verdict.PROVEN:
+                bisection.note_landing(bisection.middle)
+            elif verdict is Verdict.UNDECIDED:
+                bisection.acquit(bisection.middle)
+            else:
+                bisection.blame(bisection.middle, verdict)
+            if not bisection.suspects or (bisection.has_culprit and verdict is not Verdict.PROVEN):
+                break
+        else:
+            pytest.fail(f"{verdicts} leave {bisection}")
