@@ -47,7 +47,7 @@ def row(seeds: int, table: Table | None, setting: dict[str, float]) -> str:
         cells.append(f"judge {landed(range(15 * seeds), 25, min_delta=0.3).jobs:.0%}")
         if table:
             for label, setup, usd in TABLES:
-                gains = (play_farm(table, setup, usd, seed).gain for seed in range(2 * seeds))
+                gains = (play_farm(table, setup, usd, seed).gain for seed in range(seeds))
                 cells.append(f"{label} {fmean(gains):+.1f}")
     return "  ".join(cells)
 
@@ -55,7 +55,7 @@ def row(seeds: int, table: Table | None, setting: dict[str, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="of tuned numbers; default: all")
-    parser.add_argument("--seeds", type=int, default=16)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--table", type=Path, nargs="+", help="a labelled table's files, as for table_race")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
