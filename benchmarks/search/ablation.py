@@ -22,7 +22,7 @@ from benchmarks.table_race.task import Setup
 from scheduler.search import tuning
 
 WORLDS = ("default", "trade-offs", "no causes", "one timing", "pass/fail", "2,000 rows")
-TABLES = (("table", Setup(classes=20), 16), ("with harm", Setup(classes=20, harm=0.25), 25))
+TABLES = (("table", Setup(classes=20), 16), ("with harm", Setup(classes=20, harm=0.1), 25))
 NUMBERS: dict[str, float] = {name: value for name, value in vars(tuning).items() if name.isupper()}
 NEVER = 300  # the time that a job counts for if it does not reach the goal
 
